@@ -1,0 +1,1 @@
+"""Tell whether hand-written backprop is right."""

@@ -1,0 +1,1 @@
+"""Audit a submission as it was handed in."""

@@ -1,0 +1,113 @@
+"""What an audit returns. Every output format renders these and nothing else."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gradcheck.verdict import Verdict
+
+Severity = Literal["error", "warning", "note"]
+Stage = Literal["forward", "cost", "backward", "initialiser", "update"]
+Hints = Literal["verdict", "place", "cause", "fix"]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Replace the whole lines `old`, which start at `line`, by `new`."""
+
+    file: str
+    cell: int | None
+    line: int
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault, oddity or obstacle.
+
+    `message`, `notes`, `example` and `code` give the cause away; the other fields give the place.
+    `span` holds character offsets into `source`, the text of the line.
+    """
+
+    code: str
+    severity: Severity
+    message: str
+    stage: Stage | None = None
+    file: str | None = None
+    cell: int | None = None
+    line: int | None = None
+    span: tuple[int, int] | None = None
+    function: str | None = None
+    source: str | None = None
+    notes: tuple[str, ...] = ()
+    example: str | None = None
+    fix: tuple[Edit, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Score:
+    """One oracle's verdict on one array, with the relative error that it measured."""
+
+    verdict: Verdict
+    error: float | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    """One gradient array beside both oracles.
+
+    `heat` is the error of each entry relative to the largest true one, pooled to 24 x 24 at most.
+    It is empty for a right array.
+    """
+
+    name: str
+    layer: int | None
+    differences: Score
+    jax: Score | None = None
+    heat: tuple[tuple[float, ...], ...] = ()
+
+
+@dataclass(frozen=True)
+class Network:
+    """One training path of a submission: what was understood, and how it fared.
+
+    `summary` is a line for people. `wiring` is what `--explain` shows. `stages` lacks what the
+    code does not have. `curve` pairs a finite-difference step with the relative error at it.
+    """
+
+    name: str
+    verdict: Verdict
+    summary: str
+    sizes: tuple[int, ...] = ()
+    activations: tuple[str, ...] = ()
+    loss: str | None = None
+    assumed: tuple[str, ...] = ()
+    wiring: tuple[str, ...] = ()
+    stages: dict[Stage, Verdict] = field(default_factory=dict)
+    rows: tuple[Row, ...] = ()
+    curve: tuple[tuple[float, float], ...] = ()
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The text of a script, or of one notebook cell, that holds network code."""
+
+    file: str
+    cell: int | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The verdict on one submission. Findings come most important first.
+
+    An inconclusive audit gives its reason as its first finding, with severity "warning".
+    `skipped` lists what was left unrun, for `--explain`.
+    """
+
+    id: str
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    networks: tuple[Network, ...] = ()
+    listings: tuple[Listing, ...] = ()
+    skipped: tuple[str, ...] = ()
