@@ -1,1 +1,35 @@
-"""Tell whether hand-written backprop is right."""
+"""Tell whether hand-written backprop is right.
+
+Names load on first use, because pytest imports this package in every run.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gradcheck.numeric import Result as Result
+    from gradcheck.numeric import assert_gradients as assert_gradients
+    from gradcheck.numeric import check as check
+    from gradcheck.subject import Subject as Subject
+    from gradcheck.verdict import Verdict as Verdict
+
+_HOMES = {
+    "Result": "gradcheck.numeric",
+    "Subject": "gradcheck.subject",
+    "Verdict": "gradcheck.verdict",
+    "assert_gradients": "gradcheck.numeric",
+    "check": "gradcheck.numeric",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        msg = f"module {__name__!r} has no attribute {name!r}"
+        raise AttributeError(msg)
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)
