@@ -98,11 +98,43 @@ class Listing:
 
 
 @dataclass(frozen=True)
+class Student:
+    """Who handed a submission in. `lms_id` is the number that the LMS knows them by.
+
+    `feedback` is the path of their page inside the folder of feedback.
+    """
+
+    name: str
+    feedback: str
+    lms_id: str | None = None
+    late: bool = False
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The points for one stage. `verdict` is None for a stage that the code does not have."""
+
+    stage: Stage
+    verdict: Verdict | None
+    earned: float
+    possible: float
+
+
+@dataclass(frozen=True)
+class Grade:
+    """The sum of `marks`."""
+
+    score: float
+    possible: float
+    marks: tuple[Mark, ...] = ()
+
+
+@dataclass(frozen=True)
 class Audit:
     """The verdict on one submission. Findings come most important first.
 
     An inconclusive audit gives its reason as its first finding, with severity "warning".
-    `skipped` lists what was left unrun, for `--explain`.
+    `skipped` lists what was left unrun, for `--explain`. Inconclusive work has no `grade`.
     """
 
     id: str
@@ -111,3 +143,20 @@ class Audit:
     networks: tuple[Network, ...] = ()
     listings: tuple[Listing, ...] = ()
     skipped: tuple[str, ...] = ()
+    student: Student | None = None
+    grade: Grade | None = None
+
+
+@dataclass(frozen=True)
+class Results:
+    """One run of `audit` or `grade`. `partial` marks a run that was interrupted.
+
+    `protections` names what confined the submitted code. `lms` is where the class came from.
+    """
+
+    submissions: tuple[Audit, ...]
+    hints: Hints = "fix"
+    title: str = "gradcheck"
+    partial: bool = False
+    protections: tuple[str, ...] = ()
+    lms: Literal["canvas", "moodle", "gradescope", "nbgrader"] | None = None

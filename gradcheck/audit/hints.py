@@ -1,0 +1,76 @@
+"""What each hint level shows. Renderers print all that they are given, so this decides alone."""
+
+from dataclasses import replace
+from typing import get_args
+
+from gradcheck.audit.result import Audit, Finding, Hints, Network, Row, Score
+from gradcheck.verdict import Verdict
+
+LEVELS: tuple[Hints, ...] = get_args(Hints)
+"""From least to most revealing."""
+
+_STAGES = {
+    "forward": "the forward pass",
+    "cost": "the cost",
+    "backward": "the backward pass",
+    "initialiser": "the initialiser",
+    "update": "the update",
+    None: "the network's code",
+}
+
+
+def reveal(audit: Audit, hints: Hints) -> Audit:
+    """Return `audit` without what the level `hints` must not show.
+
+    `Network.stages` stays at every level, since points go by it. So does the reason why an audit
+    is inconclusive: it is an obstacle to remove, not an answer.
+    """
+    if hints == "fix":
+        return audit
+    audit = replace(audit, findings=tuple(replace(f, fix=None) for f in audit.findings))
+    if hints == "cause" or audit.verdict is not Verdict.FAIL:
+        return audit
+    if hints == "verdict":
+        return replace(
+            audit,
+            findings=(Finding("fault", "error", "the network's code has a fault"),),
+            networks=tuple(replace(network, rows=(), curve=()) for network in audit.networks),
+            listings=(),
+        )
+    # A warning beside an error often describes the same slip, so only errors are placed.
+    places = (_place(finding) for finding in audit.findings if finding.severity == "error")
+    return replace(
+        audit,
+        findings=tuple(dict.fromkeys(places)),
+        networks=tuple(map(_without_numbers, audit.networks)),
+    )
+
+
+def _place(finding: Finding) -> Finding:
+    # Built from nothing, so that a field added to Finding is hidden until it is listed here.
+    return Finding(
+        "fault",
+        "error",
+        f"{_STAGES[finding.stage]} has a fault",
+        stage=finding.stage,
+        file=finding.file,
+        cell=finding.cell,
+        line=finding.line,
+        span=finding.span,
+        function=finding.function,
+        source=finding.source,
+    )
+
+
+def _without_numbers(network: Network) -> Network:
+    """The size of an error tells its cause: 2 is a sign, and m - 1 a missing mean."""
+    rows = tuple(
+        Row(
+            row.name,
+            row.layer,
+            Score(row.differences.verdict),
+            row.jax and Score(row.jax.verdict),
+        )
+        for row in network.rows
+    )
+    return replace(network, rows=rows, curve=())
