@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 
 
+class Unreadable(Exception):
+    """A submission or one of its files cannot be read. The message is one line: the cause."""
+
+
 @dataclass(frozen=True)
 class Line:
     """A line as the author wrote it, without its line ending."""
@@ -41,8 +45,15 @@ class Source:
 
 @dataclass(frozen=True)
 class Submission:
-    """The files handed in, and the local modules that they import but that were not handed in."""
+    """The files handed in, and the local modules that they import but that were not handed in.
+
+    `unread` gives the cause for each file that could not be read. `base` is the absolute folder
+    that every `Source.file` is relative to, and `roots` are the folders that imports search.
+    """
 
     id: str
     sources: tuple[Source, ...]
     imported: tuple[Source, ...] = ()
+    unread: tuple[str, ...] = ()
+    base: str = "/"
+    roots: tuple[str, ...] = ()
