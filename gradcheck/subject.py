@@ -1,15 +1,18 @@
 """The one seam: any network, described in the course's notation."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+import refnn
+
 Array = NDArray[np.float64]
 Params = dict[str, Array]
 Sizes = tuple[int, ...]
+Masks = Sequence[Array | None]
 Labels = Literal["binary", "one-hot", "real"]
 
 
@@ -32,9 +35,12 @@ class Subject:
     initialise: sizes -> fresh parameters.
     activations: name -> (g, g'), both functions of Z.
     sizes: the layer sizes it accepts, with None for a free width. None accepts any depth.
+    outputs: the only number of output units it accepts, at whatever depth.
     examples: the only batch size it accepts, if there is one.
     labels: what Y holds.
     shapes: sizes -> the shape of each parameter, where they are not the course's.
+    options: name -> the same network with that option switched on, such as "lambd=0.7".
+    name: what to call it in reports.
     """
 
     forward: Callable[[Params, Array], Array]
@@ -46,6 +52,40 @@ class Subject:
         default_factory=dict
     )
     sizes: tuple[int | None, ...] | None = None
+    outputs: int | None = None
     examples: int | None = None
     labels: Labels = "binary"
     shapes: Callable[[Sizes], Mapping[str, tuple[int, ...]]] = course_shapes
+    options: Mapping[str, "Subject"] = field(default_factory=dict)
+    name: str = "network"
+
+
+def gradient_of(gradients: Mapping[str, Any], name: str) -> Any:
+    """Return the gradient of a parameter, kept under `dW1` or `W1`, or None."""
+    return gradients.get(f"d{name}", gradients.get(name))
+
+
+def reference(network: refnn.Network, initialiser: str = "he") -> Subject:
+    """Return refnn as a Subject."""
+
+    def cost(params: Params, X: Array, Y: Array) -> float:
+        return refnn.cost(network, params, refnn.forward(network, params, X)[1], Y)
+
+    def gradients(params: Params, X: Array, Y: Array) -> Params:
+        grads = refnn.backward(network, params, refnn.forward(network, params, X)[1], Y)
+        return {f"d{name}": grads[f"d{name}"] for name in params}
+
+    labels: dict[str, Labels] = {"categorical_cross_entropy": "one-hot", "squared_error": "real"}
+    penalised = {} if network.lambd else {"lambd=0.7": replace(network, lambd=0.7)}
+    return Subject(
+        forward=lambda params, X: refnn.forward(network, params, X)[0],
+        cost=cost,
+        gradients=gradients,
+        step=lambda params, X, Y: refnn.update(params, gradients(params, X, Y), 0.01),
+        initialise=lambda sizes: refnn.initialise(sizes, initialiser),
+        activations={g: network.activation(g) for g in network.activations if g != "softmax"},
+        sizes=(None,) * (len(network.activations) + 1),
+        labels=labels.get(network.loss, "binary"),
+        options={option: reference(other, initialiser) for option, other in penalised.items()},
+        name=f"reference({network!r}, {initialiser!r})",
+    )

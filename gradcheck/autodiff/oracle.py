@@ -1,0 +1,168 @@
+"""The textbook cost written afresh in JAX, and differentiated by JAX in float64.
+
+JAX compiles once for each shape, which takes a thousand times longer than a run. So a network is
+padded to one of a few sizes, and its activations are data: one program serves all small networks
+with the same kind of output. Padded layers are the identity, and padded units feed nothing.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from gradcheck.subject import Array, Masks, Params
+from gradcheck.textbook import Model
+
+_CURVES = {"sigmoid": 1, "tanh": 2, "tan": 3}  # all others are straight on each side of zero
+_SMALL = 16  # widths and batch sizes up to this share a program
+_SMALL_DEPTH = 8
+
+
+class _Weights(NamedTuple):
+    """The first layer, which may be very wide, and the later ones stacked."""
+
+    W1: Any
+    b1: Any
+    W: Any
+    b: Any
+
+
+class _Data(NamedTuple):
+    """`curves` and `leaks` choose each layer's activation. `units` and `examples` mark the real."""
+
+    X: Any
+    Y: Any
+    curves: Any
+    leaks: Any
+    masks: Any
+    units: Any
+    examples: Any
+
+
+def gradients(
+    model: Model, params: Params, X: Array, Y: Array, masks: Masks | None = None
+) -> Params:
+    """Return dW1, db1, ..., shaped like the parameters. The caller's JAX settings are left alone.
+
+    At the kink of ReLU or leaky ReLU the slope is the one below zero.
+    """
+    L, m = len(model.activations), X.shape[1]
+    weights, data = _padded(model, params, X, Y, masks)
+    output = model.activations[-1]
+    fused = output == "softmax" or (output == "sigmoid" and model.loss != "squared_error")
+    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.debug_nans(False):
+        found = _differentiate(weights, data, model.loss, output if fused else "other")
+        dW1, db1, dW, db = map(np.array, found)
+    layers = {"W1": dW1, "b1": db1}
+    for l in range(2, L + 1):
+        layers[f"W{l}"], layers[f"b{l}"] = dW[l - 2], db[l - 2]
+    grads = {}
+    for name, value in params.items():
+        grads[f"d{name}"] = np.zeros(np.shape(value))
+        if name in layers:
+            n, n_prev = np.shape(params[f"W{name[1:]}"])
+            real = layers[name][:n, :n_prev]
+            real = real.sum() if np.size(value) == 1 else real  # a bias that its layer shares
+            grads[f"d{name}"] += model.scale * np.reshape(real, np.shape(value))
+            grads[f"d{name}"] += model.penalty(name) / m * np.asarray(value, dtype=float)
+    return grads
+
+
+def _padded(
+    model: Model, params: Params, X: Array, Y: Array, masks: Masks | None
+) -> tuple[_Weights, _Data]:
+    L, (n_x, m) = len(model.activations), X.shape
+    sizes = [n_x, *(len(params[f"W{l}"]) for l in range(1, L + 1))]
+    shapes = [np.shape(params[f"W{l}"]) for l in range(1, L + 1)]
+    if [n_prev for _, n_prev in shapes] != sizes[:-1] or np.shape(Y) != (sizes[-1], m):
+        msg = f"weights of shapes {shapes} do not lead from X {X.shape} to Y {np.shape(Y)}"
+        raise ValueError(msg)
+    inputs, width, batch = _bucket(n_x), _bucket(max(sizes[1:])), _bucket(m)
+    later = max(L, _SMALL_DEPTH if width <= 4 * _SMALL else 2) - 1
+    weights = _Weights(
+        _grown(params["W1"], width, inputs),
+        np.zeros((width, 1)),
+        np.tile(np.eye(width), (later, 1, 1)),
+        np.zeros((later, width, 1)),
+    )
+    curves, leaks = np.zeros(later + 1, dtype=np.int32), np.ones(later + 1)
+    factors = np.ones((later, width, batch))
+    for l, name in enumerate(model.activations, start=1):
+        bias = weights.b1 if l == 1 else weights.b[l - 2]
+        bias[: sizes[l], 0] = np.ravel(params.get(f"b{l}", 0.0))
+        if l > 1:
+            weights.W[l - 2] = _grown(params[f"W{l}"], width, width)
+        if l < L and masks and (mask := masks[l - 1]) is not None:
+            factors[l - 1, : sizes[l], :m] = mask
+        slot = l - 1 if l < L else later  # the output's activation comes after the padded layers
+        curves[slot] = _CURVES.get(name, 0)
+        leaks[slot] = {"relu": 0.0, "leaky_relu": model.leak}.get(name, 1.0)
+    units, examples = np.arange(width)[:, None] < sizes[-1], np.arange(batch)[None, :] < m
+    X, Y = _grown(X, inputs, batch), _grown(Y, width, batch)
+    return weights, _Data(X, Y, curves, leaks, factors, units, examples)
+
+
+def _bucket(n: int) -> int:
+    """Round up to a power of two."""
+    return max(_SMALL, 1 << (n - 1).bit_length())
+
+
+def _grown(array: Array, rows: int, columns: int) -> Array:
+    grown = np.zeros((rows, columns))
+    grown[: array.shape[0], : array.shape[1]] = array
+    return grown
+
+
+def _activate(Z: Any, curve: Any, leak: Any) -> Any:
+    straight = lax.select(Z > 0, Z, leak * Z)
+    return lax.select_n(curve, straight, lax.logistic(Z), lax.tanh(Z), lax.tan(Z))
+
+
+def _mean_loss(weights: _Weights, data: _Data, loss: str, output: str) -> Any:
+    def layer(Z: Any, row: tuple[Any, ...]) -> tuple[Any, None]:
+        W, b, curve, leak, mask = row
+        return W @ (mask * _activate(Z, curve, leak)) + b, None
+
+    rows = (weights.W, weights.b, data.curves[:-1], data.leaks[:-1], data.masks)
+    Z, _ = lax.scan(layer, weights.W1 @ data.X + weights.b1, rows)
+    real = data.units & data.examples
+    return jnp.where(real, _losses(Z, data, loss, output), 0.0).sum() / data.examples.sum()
+
+
+def _losses(Z: Any, data: _Data, loss: str, output: str) -> Any:
+    """Return the loss of each output unit on each example."""
+    Y, binary = data.Y, loss == "binary_cross_entropy"
+    if output == "sigmoid":
+        return Y * jax.nn.softplus(-Z) + ((1 - Y) * jax.nn.softplus(Z) if binary else 0.0)
+    if output == "other":
+        A = _activate(Z, data.curves[-1], data.leaks[-1])
+        if loss == "squared_error":
+            return (A - Y) ** 2 / 2
+        A = jnp.where(data.units & data.examples, A, 0.5)
+        return -Y * jnp.log(A) - ((1 - Y) * jnp.log1p(-A) if binary else 0.0)
+    log_total = _log_sum_exp(Z, data.units)
+    log_A = jnp.where(data.units, Z - log_total, -1.0)
+    if loss == "squared_error":
+        return (jnp.exp(log_A) - Y) ** 2 / 2
+    if not binary:
+        return -Y * log_A
+    # Only the likeliest unit can be near 1. There, 1 - a is the sum of the others.
+    top = jnp.arange(len(Z))[:, None] == jnp.where(data.units, Z, -jnp.inf).argmax(axis=0)
+    others = _log_sum_exp(Z, data.units & ~top) - log_total
+    log_rest = jnp.where(top, others, jnp.log1p(-jnp.exp(jnp.where(top, -1.0, log_A))))
+    return -Y * log_A - (1 - Y) * log_rest
+
+
+def _log_sum_exp(Z: Any, counted: Any) -> Any:
+    Z = jnp.where(counted, Z, -jnp.inf)
+    largest = lax.stop_gradient(Z).max(axis=0, keepdims=True)
+    return largest + jnp.log(jnp.exp(Z - largest).sum(axis=0, keepdims=True))
+
+
+# Compiling takes longer than all the runs together, so the optimiser is switched off.
+@partial(jax.jit, static_argnums=(2, 3), compiler_options={"xla_backend_optimization_level": 0})
+def _differentiate(weights: _Weights, data: _Data, loss: str, output: str) -> Any:
+    return jax.grad(_mean_loss)(weights, data, loss, output)
