@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from gradcheck.audit.result import Audit, Results
+from gradcheck.audit.rubric import stages
 from gradcheck.render import charts, listing, words
 
 
@@ -88,6 +89,8 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(words=words, charts=charts, listing=listing, asset=_asset)
+    environment.globals.update(
+        stages=stages, words=words, charts=charts, listing=listing, asset=_asset
+    )
     environment.filters["prose"] = _prose
     return environment

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from click import style, unstyle
 
+from gradcheck.audit import rubric
 from gradcheck.audit.result import Audit, Edit, Finding, Network, Results, Score
 from gradcheck.render import words
 from gradcheck.render.words import plain
@@ -83,7 +84,7 @@ def _paint(text: str, kind: str) -> str:
 
 
 def _verdict(audit: Audit) -> str:
-    stages = words.stages(audit)
+    stages = rubric.stages(audit)
     parts = [_paint(audit.verdict, audit.verdict)]
     for verdict, word in words.OUTCOMES.items():
         if found := [stage for stage in stages if stages[stage] is verdict]:

@@ -4,9 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import get_args
 
-from gradcheck.audit.result import Audit, Edit, Finding, Row, Score, Stage
+from gradcheck.audit.result import Audit, Edit, Finding, Row, Score
 from gradcheck.verdict import Verdict, worst
 
 # Control characters, line separators, text-direction overrides, and what UTF-8 or XML cannot hold.
@@ -53,15 +52,6 @@ def row_verdict(row: Row) -> Verdict:
     """One oracle that is sure settles an array that the other could not measure."""
     sure = [s.verdict for s in (row.differences, row.jax) if s and s.verdict != "inconclusive"]
     return worst(sure)
-
-
-def stages(audit: Audit) -> dict[Stage, Verdict]:
-    """Return the verdict on each stage that the code has, over all of its networks."""
-    seen = {
-        stage: [network.stages[stage] for network in audit.networks if stage in network.stages]
-        for stage in get_args(Stage)
-    }
-    return {stage: worst(verdicts) for stage, verdicts in seen.items() if verdicts}
 
 
 def headline(audit: Audit) -> Finding | None:
