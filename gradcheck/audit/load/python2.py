@@ -1,6 +1,5 @@
 """Convert Python 2 to Python 3 with fissix, line for line."""
 
-import logging
 import re
 from functools import cache
 from typing import Any
@@ -30,7 +29,7 @@ def convert(lines: list[str]) -> list[str]:
     """Return one statement as Python 3, or unchanged if it is not Python 2."""
     try:
         tree = _tool().refactor_string("\n".join(lines) + "\n", "<submission>")
-    except Exception:  # fissix has no common base for its parse, token and indentation errors
+    except Exception:  # noqa: BLE001 - its errors share no other base
         return lines
     converted = str(tree).split("\n")[:-1]
     # Unpacking a tuple argument is the one fix that takes a line of its own.
@@ -42,8 +41,6 @@ def convert(lines: list[str]) -> list[str]:
 
 @cache
 def _tool() -> Any:
-    from fissix.refactor import RefactoringTool
+    from fissix.refactor import RefactoringTool  # type: ignore[import-untyped]
 
-    tool = RefactoringTool([f"fissix.fixes.fix_{name}" for name in _FIXERS.split()])
-    tool.logger = logging.Logger("fissix", logging.CRITICAL)
-    return tool
+    return RefactoringTool([f"fissix.fixes.fix_{name}" for name in _FIXERS.split()])
