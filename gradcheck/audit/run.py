@@ -1,7 +1,7 @@
 """Audit submissions: examine each in a child, decide here, and prove any fix in another child."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from itertools import islice
@@ -37,7 +37,7 @@ def audit(
 
 def audit_all(
     jobs: Iterable[Job], settings: Settings, *, workers: int | None = None, outside: bool = False
-) -> Iterator[tuple[int, Audit]]:
+) -> Generator[tuple[int, Audit]]:
     """Yield (index, audit) for each (id, path), as they finish. Closing the iterator stops all.
 
     `workers` defaults to the usable cores. With `outside`, a submission may import modules from
@@ -52,7 +52,7 @@ def audit_all(
 
 def _audits(
     requests: Iterable[tuple[str, Request]], settings: Settings, workers: int
-) -> Iterator[tuple[int, Audit]]:
+) -> Generator[tuple[int, Audit]]:
     waiting = enumerate(requests)
     proving = replace(settings, hints="verdict", seed=settings.seed + 1)
     # The last entry is the audit whose fixes this run is to prove, if it is such a run.
