@@ -1,21 +1,23 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
-from __future__ import annotations
-
 import io
 import math
 import os
 import sys
 from collections import Counter
 from contextlib import closing, suppress
+from importlib.util import decode_source
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import click
 
-if TYPE_CHECKING:
-    from gradcheck.audit.result import Audit, Hints, Results
-    from gradcheck.audit.settings import Settings
+from gradcheck.audit.hints import LEVELS, reveal
+from gradcheck.audit.result import Audit, Hints, Results
+from gradcheck.audit.settings import Limits, Settings
+from gradcheck.classroom.commands import grade, report
+from gradcheck.verdict import worst
+
 
 _STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 _BAD_INPUT, _INTERRUPTED = 2, 130
@@ -58,7 +60,7 @@ _timeout = click.option(
     "--timeout",
     type=click.FloatRange(0, 86_400, min_open=True),
     metavar="SECONDS",
-    help="The time limit for one submission.  [default: 30]",
+    help=f"The time limit for one submission.  [default: {Limits.seconds:g}]",
 )
 _adapter = click.option(
     "--adapter",
@@ -77,6 +79,10 @@ def main() -> None:
     """
 
 
+main.add_command(grade)
+main.add_command(report)
+
+
 @main.command()
 @click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False)
@@ -88,7 +94,7 @@ def main() -> None:
 @click.option("--github", is_flag=True, help="Add GitHub Actions annotations and a step summary.")
 @click.option(
     "--hints",
-    type=click.Choice(["verdict", "place", "cause", "fix"]),
+    type=click.Choice(LEVELS),
     default="fix",
     show_default=True,
     help="How much of a fault to give away.",
@@ -106,10 +112,7 @@ def audit(
     **outputs: str | None,
 ) -> None:
     """Check each script, notebook or folder against finite differences and JAX."""
-    from gradcheck.audit.hints import reveal
-    from gradcheck.audit.result import Results
     from gradcheck.audit.run import audit_all, protections
-    from gradcheck.verdict import worst
 
     if outputs["gradescope"] and len(paths) > 1:
         msg = "--gradescope takes one submission; give the folder that holds its files"
@@ -166,10 +169,6 @@ def adapter(path: str, output: Path | None) -> None:
 
 
 def _settings(adapter: Path | None, timeout: float | None, *, hints: Hints = "fix") -> Settings:
-    from importlib.util import decode_source
-
-    from gradcheck.audit.settings import Limits, Settings
-
     if timeout and math.isnan(timeout):  # NaN is in every range
         msg = "--timeout needs a number of seconds"
         raise click.UsageError(msg)
