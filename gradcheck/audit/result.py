@@ -8,6 +8,7 @@ from gradcheck.verdict import Verdict
 Severity = Literal["error", "warning", "note"]
 Stage = Literal["forward", "cost", "backward", "initialiser", "update"]
 Hints = Literal["verdict", "place", "cause", "fix"]
+Lms = Literal["canvas", "moodle", "gradescope", "nbgrader"]
 
 
 @dataclass(frozen=True)
@@ -159,4 +160,4 @@ class Results:
     title: str = "gradcheck"
     partial: bool = False
     protections: tuple[str, ...] = ()
-    lms: Literal["canvas", "moodle", "gradescope", "nbgrader"] | None = None
+    lms: Lms | None = None
