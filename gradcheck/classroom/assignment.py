@@ -17,7 +17,7 @@ _MOST = 1_000_000  # points, layers, seconds or megabytes
 
 @dataclass(frozen=True)
 class Assignment:
-    """Pass `settings` to the audit, and each audit to `finish`. `files` are those it was read from."""
+    """Pass `settings` to the audit, and each audit to `finish`. It came from `files`."""
 
     settings: Settings = field(default_factory=lambda: Settings(hints="cause"))
     points: Mapping[Stage, float] = field(default_factory=lambda: rubric.POINTS)
@@ -97,6 +97,10 @@ def _check_keys(data: dict[str, Any]) -> None:
         _choose("a key", key, _keys(_File))
         for inner in value if key in tables and isinstance(value, dict) else ():
             _choose("a key", f"{key}.{inner}", [f"{key}.{known}" for known in tables[key]])
+    for stage, points in data["points"].items() if isinstance(data.get("points"), dict) else ():
+        if type(points) not in (int, float):
+            msg = f"`points.{stage}` must be a number, not {points!r}"
+            raise ValueError(msg)
     _choose("`hints`", data.get("hints"), LEVELS)
 
 

@@ -1,0 +1,53 @@
+"""Audit every student of a download."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from gradcheck.audit import run
+from gradcheck.audit.result import Audit, Finding
+from gradcheck.classroom.assignment import Assignment
+from gradcheck.classroom.download import Download
+from gradcheck.classroom.entries import Refused
+from gradcheck.classroom.unpack import unpack
+from gradcheck.verdict import Verdict
+
+UNCHECKED = Finding(
+    "not-checked", "warning", "the run was interrupted before this work was checked"
+)
+
+
+def audits(
+    download: Download, assignment: Assignment, *, workers: int | None, advance: Callable[[], None]
+) -> tuple[Audit, ...]:
+    """Return a graded audit for each student, calling `advance` as each is done.
+
+    Ctrl-C ends the run early, and those not reached have the one finding `UNCHECKED`.
+    """
+    handins = download.handins
+    done = [Audit(handin.id, Verdict.INCONCLUSIVE, (UNCHECKED,)) for handin in handins]
+    with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="gradcheck-") as scratch:
+        jobs, owners = [], []
+        for index, handin in enumerate(handins):
+            folder = Path(scratch, str(index), "submission")
+            try:
+                unread = unpack(handin.files, folder)
+            except Refused as error:
+                reason = Finding("unreadable", "warning", str(error))
+                done[index] = replace(done[index], findings=(reason,))
+                advance()
+            else:
+                jobs.append((handin.id, folder))
+                owners.append(
+                    (index, [Finding("unreadable-file", "warning", text) for text in unread])
+                )
+        for job, audit in run.audit_all(jobs, assignment.settings, workers=workers):
+            index, notes = owners[job]
+            done[index] = replace(audit, findings=(*audit.findings, *notes))
+            advance()
+    return tuple(
+        assignment.finish(replace(audit, student=handin.student))
+        for audit, handin in zip(done, handins, strict=True)
+    )
