@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gradcheck.notebook import audit_notebook as audit_notebook
     from gradcheck.numeric import Result as Result
     from gradcheck.numeric import assert_gradients as assert_gradients
     from gradcheck.numeric import check as check
@@ -18,6 +19,7 @@ _HOMES = {
     "Subject": "gradcheck.subject",
     "Verdict": "gradcheck.verdict",
     "assert_gradients": "gradcheck.numeric",
+    "audit_notebook": "gradcheck.notebook",
     "check": "gradcheck.numeric",
 }
 
