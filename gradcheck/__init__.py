@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gradcheck.numeric import Result as Result
     from gradcheck.numeric import assert_gradients as assert_gradients
     from gradcheck.numeric import check as check
+    from gradcheck.pytest_plugin import suite as suite
     from gradcheck.subject import Subject as Subject
     from gradcheck.verdict import Verdict as Verdict
 
@@ -21,6 +22,7 @@ _HOMES = {
     "assert_gradients": "gradcheck.numeric",
     "audit_notebook": "gradcheck.notebook",
     "check": "gradcheck.numeric",
+    "suite": "gradcheck.pytest_plugin",
 }
 
 __all__ = list(_HOMES)

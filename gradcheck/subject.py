@@ -39,6 +39,8 @@ class Subject:
     examples: the only batch size it accepts, if there is one.
     labels: what Y holds.
     shapes: sizes -> the shape of each parameter, where they are not the course's.
+    unroll: images (m, height, width, channels) -> X.
+    dropout: whether it drops units at random, even with a fixed seed.
     options: name -> the same network with that option switched on, such as "lambd=0.7".
     name: what to call it in reports.
     """
@@ -56,6 +58,8 @@ class Subject:
     examples: int | None = None
     labels: Labels = "binary"
     shapes: Callable[[Sizes], Mapping[str, tuple[int, ...]]] = course_shapes
+    unroll: Callable[[Array], Array] | None = None
+    dropout: bool = False
     options: Mapping[str, "Subject"] = field(default_factory=dict)
     name: str = "network"
 
@@ -75,7 +79,9 @@ def reference(network: refnn.Network, initialiser: str = "he") -> Subject:
         grads = refnn.backward(network, params, refnn.forward(network, params, X)[1], Y)
         return {f"d{name}": grads[f"d{name}"] for name in params}
 
-    labels: dict[str, Labels] = {"categorical_cross_entropy": "one-hot", "squared_error": "real"}
+    labels: Labels = "real" if network.loss == "squared_error" else "binary"
+    if network.loss == "categorical_cross_entropy" or network.activations[-1] == "softmax":
+        labels = "one-hot"
     penalised = {} if network.lambd else {"lambd=0.7": replace(network, lambd=0.7)}
     return Subject(
         forward=lambda params, X: refnn.forward(network, params, X)[0],
@@ -85,7 +91,8 @@ def reference(network: refnn.Network, initialiser: str = "he") -> Subject:
         initialise=lambda sizes: refnn.initialise(sizes, initialiser),
         activations={g: network.activation(g) for g in network.activations if g != "softmax"},
         sizes=(None,) * (len(network.activations) + 1),
-        labels=labels.get(network.loss, "binary"),
+        labels=labels,
+        unroll=refnn.unroll,
         options={option: reference(other, initialiser) for option, other in penalised.items()},
         name=f"reference({network!r}, {initialiser!r})",
     )

@@ -44,8 +44,8 @@ ACTIVATIONS = {
 def log_softmax(Z: Array) -> Array:
     """Return the log of the softmax of each column, without overflow."""
     shifted = Z - Z.max(axis=0, keepdims=True)
-    log_total: Array = np.log(np.exp(shifted).sum(axis=0, keepdims=True))
-    return shifted - log_total
+    log_A: Array = shifted - np.log(np.exp(shifted).sum(axis=0, keepdims=True))
+    return log_A
 
 
 def softmax(Z: Array) -> Array:
