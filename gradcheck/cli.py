@@ -18,7 +18,6 @@ from gradcheck.audit.settings import Limits, Settings
 from gradcheck.classroom.commands import grade, report
 from gradcheck.verdict import worst
 
-
 _STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 _BAD_INPUT, _INTERRUPTED = 2, 130
 

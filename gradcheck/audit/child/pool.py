@@ -168,7 +168,8 @@ def _environment(home: str) -> dict[str, str]:
     The working folder is left out of the path: a `random.py` there may be a student's.
     """
     own = {Path.cwd(), Path(sys.argv[0]).absolute().parent}
-    path = [str(entry) for name in sys.path if (entry := Path(name).absolute()) not in own]
+    entries = (Path(name).absolute() for name in sys.path)
+    path = [str(each) for each in entries if each not in own or each.name.endswith("-packages")]
     return {
         **{name: os.environ[name] for name in _KEPT.split() if name in os.environ},
         **dict.fromkeys(_ONE_THREAD.split(), "1"),

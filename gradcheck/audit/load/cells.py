@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from importlib.util import decode_source
 from typing import Any
 
@@ -12,12 +13,13 @@ MAX_CODE_CHARACTERS = 4_000_000
 Cells = dict[int | None, list[str]]
 
 _NEWLINE = re.compile(r"\r\n|\r|\n")
+_PYTHON_FENCE = re.compile(r"```\{?(python|code-cell)")
 _NOTEBOOK = re.compile(rb'\s*\{\s*"(cells|nbformat|metadata)"\s*:')
 
 
 def split_lines(text: str) -> list[str]:
     """Split where Python does. `str.splitlines` also splits at form feeds and the like."""
-    return _NEWLINE.split(text)
+    return _NEWLINE.split(text.removesuffix("\n").removesuffix("\r"))
 
 
 def code_cells(file: str, data: bytes) -> Cells:
@@ -32,7 +34,19 @@ def code_cells(file: str, data: bytes) -> Cells:
     if sum(map(len, texts.values())) > MAX_CODE_CHARACTERS:
         msg = f"{file} holds more than the limit of {MAX_CODE_CHARACTERS:,} characters of code"
         raise Unreadable(msg)
-    return {number: split_lines(text.removesuffix("\n")) for number, text in texts.items()}
+    cells = {number: split_lines(text) for number, text in texts.items()}
+    if not is_notebook and file.lower().endswith((".md", ".rmd", ".qmd")):
+        return {None: list(_fenced(cells[None]))}
+    return cells
+
+
+def _fenced(lines: list[str]) -> Iterator[str]:
+    """Blank all of a jupytext Markdown file but its Python cells, which keep their line numbers."""
+    inside = False
+    for line in lines:
+        if line.startswith("```"):
+            inside = bool(_PYTHON_FENCE.match(line))
+        yield line if inside and not line.startswith(("```", ":", "---")) else ""
 
 
 def _script(file: str, data: bytes) -> str:

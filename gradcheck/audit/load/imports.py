@@ -4,6 +4,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from gradcheck.audit.load.source import Source, Submission
@@ -33,13 +34,18 @@ def resolve(submission: Submission, importer: Source, module: str, level: int) -
     if not level and not installed:
         # The author's own machine had some path to it that we cannot know.
         tail = "/" + module.replace(".", "/")
-        stems += sorted({path[: path.rindex(tail)] + tail for path in known if tail in path})
+        inside = (f"{posixpath.basename(submission.base)}/{s.file}" for s in submission.sources)
+        heads = {path[: path.rindex(tail)] for each in inside if tail in (path := f"/{each}")}
+        parent = posixpath.dirname(submission.base).rstrip("/")
+        stems += [f"{parent}{head}{tail}" for head in sorted(heads)]
+    if not level and (written := _written_by(importer, module)):
+        return written
     for stem in stems:
         for path in module_files(stem):
             if path in known and (known[path] is not importer or level):
                 return known[path]
     for stem in [] if installed else stems:
-        if any(path.startswith(f"{stem}/") for path in known) and _is_near(submission, stem):
+        if any(path.startswith(f"{stem}/") for path in known):
             return Source(posixpath.relpath(f"{stem}/__init__.py", submission.base), "", ())
     return None
 
@@ -87,11 +93,24 @@ def added_roots(submission: Submission, source: Source) -> Iterator[str]:
         return
     here = posixpath.dirname(absolute(submission, source))
     for change in _PATH_CHANGE.findall(source.text):
+        for name in re.findall(r"[(,]\s*(\w+)\s*\)", change):  # a folder named a line earlier
+            change += "".join(re.findall(rf"^\s*{name}\s*=(.*)", source.text, re.MULTILINE)[-1:])
         parts = [part.replace("\\", "/") for part in _STRING.findall(change)]
         written = "/".join(part for part in parts if part != "__file__") or "."
         computed = re.search(r"[(,]\s*[A-Za-z_]", _STRING.sub("", change))
         for folder in [here, *_above(here)] if computed else [here]:
             yield posixpath.normpath(f"{folder}/{written}")
+
+
+def _written_by(notebook: Source, module: str) -> Source | None:
+    """Return the notebook with only the cell that writes `module`, if one does."""
+    magic = re.compile(rf"%%(write)?file\s+{re.escape(module.replace('.', '/'))}\.py\s*$")
+    cells = [line.cell for line in notebook.lines if line.number == 1 and magic.match(line.text)]
+    if not cells:
+        return None
+    pairs = zip(notebook.text.split("\n"), notebook.lines, strict=False)
+    text = "".join(f"{code}\n" if line.cell == cells[-1] else "\n" for code, line in pairs)
+    return replace(notebook, text=text)
 
 
 def _is_installed(module: str) -> bool:
@@ -101,7 +120,3 @@ def _is_installed(module: str) -> bool:
 
 def _above(folder: str) -> list[str]:
     return [str(parent) for parent in PurePosixPath(folder).parents[:MAX_LEVELS_ABOVE]]
-
-
-def _is_near(submission: Submission, folder: str) -> bool:
-    return posixpath.relpath(folder, submission.base).count("..") <= MAX_LEVELS_ABOVE

@@ -28,14 +28,14 @@ def uses_python2_names(text: str) -> bool:
 def convert(lines: list[str]) -> list[str]:
     """Return one statement as Python 3, or unchanged if it is not Python 2."""
     try:
-        tree = _tool().refactor_string("\n".join(lines) + "\n", "<submission>")
+        text = str(_tool().refactor_string("\n".join(lines) + "\n", "<submission>"))
     except Exception:  # noqa: BLE001 - its errors share no other base
         return lines
-    converted = str(tree).split("\n")[:-1]
+    converted = text.split("\n")[:-1]
     # Unpacking a tuple argument is the one fix that takes a line of its own.
     for index in reversed(range(len(converted) - 1)):
         if len(converted) > len(lines) and re.search(r"\) = xxx_todo_changeme", converted[index]):
-            converted[index - 1] += f"; {converted.pop(index).strip()}"
+            converted[index : index + 2] = [f"{converted[index]}; {converted[index + 1].strip()}"]
     return converted if len(converted) == len(lines) else lines
 
 

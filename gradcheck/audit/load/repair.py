@@ -11,6 +11,8 @@ from gradcheck.audit.load.source import Broken, Line, Source
 from gradcheck.audit.load.statements import logical_end, logical_starts, top_level
 
 _DEFINITION = re.compile(r"(@|def\b|class\b|async\b)")
+_FIELD = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*+\}")
+_F_STRING = re.compile(rf"""(?<=\b[fF])(["'])(?:{_FIELD.pattern}|(?!\1)[^{{])*+\1""")
 _RETURN = re.compile(r"\s*return\b")
 _ONLY_AT_THE_TOP = re.compile(r"(from\s+__future__\s+import|global)\b")
 
@@ -67,10 +69,10 @@ def _mend(lines: list[str], broken: list[Broken], offset: int) -> bool:
             continue
         # Python 2 read a tab as reaching the next multiple of eight columns.
         spaced = [magics.indent_of(line).expandtabs(8) + line.lstrip() for line in statement]
-        restored = magics.uncomment_magics(spaced)
+        spaced = [_F_STRING.sub(_requote, line) for line in spaced]
         if not (error := _error(spaced)):
             lines[span] = spaced
-        elif not _error(restored):
+        elif not _error(restored := magics.uncomment_magics(spaced)):
             lines[span] = restored
         elif not _error(converted := python2.convert(spaced)):
             lines[span], old = converted, True
@@ -82,6 +84,12 @@ def _mend(lines: list[str], broken: list[Broken], offset: int) -> bool:
             at = min(max(error.at, first), last)
             broken.append(replace(error, first=first + shift, last=last + shift, at=at + shift))
     return old
+
+
+def _requote(string: re.Match[str]) -> str:
+    """Python 3.12 allows f"{costs["train"]}", and the author's Python may be newer than ours."""
+    quote, other = ("'", '"') if string[1] == "'" else ('"', "'")
+    return _FIELD.sub(lambda field: field[0].replace(quote, other), string[0])
 
 
 def _statements(lines: list[str]) -> list[slice]:

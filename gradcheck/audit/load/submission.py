@@ -104,7 +104,7 @@ def _bytes(path: Path, file: str) -> bytes:
 
 
 def _apply(edit: Edit, cells: Cells) -> None:
-    old, new = (split_lines(text.removesuffix("\n")) for text in (edit.old, edit.new))
+    old, new = split_lines(edit.old), split_lines(edit.new)
     span = slice(edit.line - 1, edit.line - 1 + len(old))
     lines = cells.get(edit.cell, [])
     if lines[span] != old:

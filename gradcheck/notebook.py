@@ -1,0 +1,70 @@
+"""Audit the cells run so far in a Jupyter or Colab kernel."""
+
+import json
+import re
+import sys
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from gradcheck.audit.hints import LEVELS, reveal
+from gradcheck.audit.result import Audit, Hints
+from gradcheck.audit.run import audit
+from gradcheck.audit.settings import Settings
+from gradcheck.render import html, terminal
+
+_DEFINED = re.compile(r"^(?:def|class)\s+(\w+)", re.MULTILINE)
+_LOOP = re.compile(r"^(?:for|while)\b", re.MULTILINE)
+_SAME_CELL = 0.8  # the share of words that an edit to a cell leaves
+
+
+class NotebookAudit(Audit):
+    """An audit that shows itself inline. Only a pass is truthy."""
+
+    def __bool__(self) -> bool:
+        return bool(self.verdict)
+
+    def __repr__(self) -> str:
+        return terminal.report(self)
+
+    def _repr_html_(self) -> str:
+        return html.fragment(self)
+
+
+def audit_notebook(*, hints: Hints = "fix") -> NotebookAudit:
+    """Audit the network defined so far in this kernel. "Cell 7" is the one marked `In [7]`.
+
+    The cells' text goes to a confined child process, so no variable here is read or changed.
+    """
+    if hints not in LEVELS:
+        msg = f"`hints` is {hints!r}, but must be one of {', '.join(LEVELS)}"
+        raise ValueError(msg)
+    if not (shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython()):
+        msg = "audit_notebook() needs a running notebook; for a file, run `gradcheck audit PATH`"
+        raise RuntimeError(msg)
+    history = shell.history_manager.input_hist_raw[1:]
+    cells = [{"cell_type": "code", "source": text} for text in _current(history)]
+    content = json.dumps({"cells": cells})
+    result = audit(Path("notebook"), Settings(hints), content=content)
+    return NotebookAudit(**vars(reveal(result, hints)))
+
+
+def _current(history: list[str]) -> list[str]:
+    """Blank each run of a cell that was edited and run again: its faults are in the past."""
+    current = list(history)
+    latest: list[str] = []
+    for index, text in reversed(list(enumerate(history))):
+        if not (_DEFINED.search(text) or _LOOP.search(text)):
+            continue
+        if any(_replaces(later, text) for later in latest):
+            current[index] = ""
+        else:
+            latest.append(text)
+    return current
+
+
+def _replaces(later: str, earlier: str) -> bool:
+    """The kernel does not record which cell a run came from, so go by what the two hold."""
+    if not {*_DEFINED.findall(earlier)} <= {*_DEFINED.findall(later)}:
+        return False
+    words = SequenceMatcher(None, earlier.split(), later.split(), autojunk=False)
+    return words.quick_ratio() >= _SAME_CELL and words.ratio() >= _SAME_CELL
