@@ -1,5 +1,6 @@
 """The commands `grade` and `report`. Each imports what it needs when it runs."""
 
+import os
 import signal
 import sys
 import threading
@@ -109,7 +110,7 @@ def _summarise(results: Results, out: Path) -> None:
     from gradcheck.render import terminal
     from gradcheck.render.words import plain
 
-    click.echo(terminal.summary(results, color=True))
+    click.echo(terminal.summary(results, color=not os.environ.get("NO_COLOR")))
     click.echo(f"\nreport: {plain(str(out / 'report.html'))}")
 
 

@@ -27,7 +27,7 @@ def layers(network: Network) -> Markup:
         edges = "".join(f"M{x0} {y0}L{x1} {y1}" for y0 in before for y1 in after)
         parts.append(f'<path class="edges {kind}" d="{edges}"/>')
         if verdicts:
-            parts.append(_label((x0 + x1) / 2, 12, f"{l}: {words.OUTCOMES[worst(verdicts)]}", kind))
+            parts.append(_label((x0 + x1) / 2, 12, words.OUTCOMES[worst(verdicts)], kind))
     names = ("input", *network.activations)
     for l, ((x, heights), size) in enumerate(zip(columns, network.sizes, strict=True)):
         parts += (f'<circle cx="{x}" cy="{y}" r="5"/>' for y in heights)
