@@ -142,7 +142,9 @@ def against_jax(
     scores = {}
     for key, true in exact.items():
         found = score(claimed.get(key), true, floor=floors[key], epsilon=model.epsilon)
-        excused = on_kink and found.verdict is Verdict.FAIL  # any slope is right at a kink
+        # Any slope is right at a kink, and a rounded cost can hide a small penalty from the model.
+        hidden = (found.error or np.inf) * np.abs(true).max() < 10 * model.coarseness
+        excused = found.verdict is Verdict.FAIL and (on_kink or hidden)
         scores[key] = Score(Verdict.INCONCLUSIVE, found.error) if excused else found
     return exact, scores
 

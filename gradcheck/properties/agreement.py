@@ -13,7 +13,8 @@ from gradcheck.verdict import Verdict
 def gradients_match_finite_differences(subject: Subject, case: Case) -> None:
     """dW and db are the slopes of the subject's own cost."""
     premises.unsaturated(subject, case)
-    cost(subject, case)
+    J = cost(subject, case)
+    need(round(J, 8) != J, "the cost is rounded")
     need(subject.gradients, "there are no gradients")
     result = attempt("backward pass", compare.differences, subject, case)
     for array in (array for array in result.arrays if array.verdict is Verdict.FAIL):

@@ -18,7 +18,7 @@ import refnn
 from gradcheck.cases import Case, draw
 from gradcheck.numeric import check
 from gradcheck.properties.runner import scratch_home, seeded
-from gradcheck.properties.strategies import Shape, broadcastable_shapes
+from gradcheck.properties.strategies import Shape, broadcastable_shapes, losses
 from gradcheck.subject import Array, Params, reference
 
 Sides = tuple[Any, Any]
@@ -161,6 +161,64 @@ def _(k: float) -> Sides:
 def _(g: str, n: int, seed: int) -> Sides:
     params, _ = _trained_from_zeros(refnn.Network((g, "sigmoid")), n, seed)
     return ("b2",), tuple(name for name, value in params.items() if value.any())
+
+
+@_stated(
+    "Weights start with standard deviation 0.01 (small), sqrt(1/n) (Xavier) or sqrt(2/n) (He)",
+    true=True,
+    n=_COUNTS,
+    seed=_SEEDS,
+)
+def _(n: int, seed: int) -> Sides:
+    moments = {  # (mean, standard deviation), for n inputs
+        "zeros": (0, 0),
+        "constant": (0.1, 0),
+        "small_normal": (0, 0.01),
+        "small_uniform": (0, 0.01 / np.sqrt(3)),
+        "xavier": (0, np.sqrt(1 / n)),
+        "he": (0, np.sqrt(2 / n)),
+    }
+    strays = []
+    for name, (mean, deviation) in moments.items():
+        W, b = refnn.initialise((n, 10_000), name, seed=seed).values()
+        gap = max(abs(W.mean() - mean), abs(W.std() - deviation))
+        if b.any() or not gap <= 6 * deviation / np.sqrt(W.size) + 1e-12:
+            strays.append(name)
+    return (), tuple(strays)
+
+
+@_stated(
+    "Descent repeats W -= alpha * dW until J stops falling",
+    true=True,
+    alpha=st.sampled_from([0.1, 0.0, 1.0, 3.0, 10.0]),
+    seed=_SEEDS,
+)
+def _(alpha: float, seed: int) -> Sides:
+    network = refnn.Network(("tanh", "sigmoid"))
+    case = _case(network, (2, 3, 1), 5, seed)
+    params, costs = case.params, [np.inf]
+    for _step in range(5):
+        J = refnn.cost(network, params, refnn.forward(network, params, case.X)[1], case.Y)
+        if costs[-1] <= J:
+            break
+        costs.append(J)
+        grads = _backward(network, params, case)
+        params = {name: value - alpha * grads[f"d{name}"] for name, value in params.items()}
+    return costs[1:], refnn.descend(network, case.params, case.X, case.Y, alpha=alpha, steps=4)[1]
+
+
+@_stated("The prediction is the label of lowest loss", true=True, loss=losses(), seed=_SEEDS)
+def _(loss: str, seed: int) -> Sides:
+    network = refnn.Network(("softmax" if loss.startswith("categorical") else "sigmoid",), loss)
+    case = _case(network, (3, 2), 1, seed)
+    AL, cache = refnn.forward(network, case.params, case.X)
+    labels = {
+        "binary_cross_entropy": [np.array([[i], [j]]) for i in (0, 1) for j in (0, 1)],
+        "categorical_cross_entropy": list(np.eye(2)[:, :, None]),
+        "squared_error": [AL - 0.1, AL, AL + 0.1],
+    }
+    best = min(labels[loss], key=lambda Y: refnn.cost(network, case.params, cache, Y))
+    return best, refnn.predict(network, case.params, case.X)
 
 
 @_stated("tanh' = a(1 - a)^2", true=False, z=_REALS)

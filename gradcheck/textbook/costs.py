@@ -78,9 +78,9 @@ def fit_cost(
             return None
         if not np.isfinite(J).all() or np.ptp(J) == 0:
             return None
-        noise = _resolution(J)
+        model = replace(model, coarseness=_coarseness(J))
         for terms in _TERMS:
-            fits = (_fit(replace(model, loss=k), T, terms, J, noise) for k, T in tables.items())
+            fits = (_fit(replace(model, loss=k), T, terms, J) for k, T in tables.items())
             if found := [fit for fit in fits if fit is not None]:
                 # On two softmax units the cross-entropies differ only by a factor of 2.
                 return min(found, key=lambda fit: fit.scale not in (1, case.m))
@@ -122,23 +122,24 @@ def _tables(
     return tables
 
 
-def _resolution(J: Array) -> float:
-    """Return the error in these values that their own digits betray."""
+def _coarseness(J: Array) -> float:
+    """Return the error, beyond that of float64, that the digits of these values betray."""
     largest = float(np.abs(J).max())
-    noise = largest * (5e-7 if np.array_equal(J, J.astype(np.float32)) else 2e-14)
+    noise = largest * (5e-7 if np.array_equal(J, J.astype(np.float32)) else 0.0)
     for decimals in range(2, 11):
         if np.abs(J - J.round(decimals)).max() <= 4e-16 * largest:
             return max(noise, 10.0**-decimals)
     return noise
 
 
-def _fit(model: Model, table: Array, terms: list[int], J: Array, noise: float) -> Model | None:
+def _fit(model: Model, table: Array, terms: list[int], J: Array) -> Model | None:
     """Fit J with some terms, and return the model if nothing is left over but noise."""
     solved = np.zeros(5)
     solved[terms] = np.linalg.lstsq(table[:, terms], J)[0]
     scale = abs(solved[_LOSS])
     epsilon = float(np.abs(solved[_GUARD_YES:]).max() / scale)
     guards = np.abs(table[:, _GUARD_YES:]).sum(axis=1).max()
+    noise = model.coarseness + 2e-14 * np.abs(J).max()
     noise += 10 * scale * (epsilon * guards) ** 2  # the second order, which the fit leaves out
     if not (np.abs(table @ solved - J).max() <= noise and epsilon <= _LARGEST_EPSILON):
         return None

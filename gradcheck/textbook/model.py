@@ -13,8 +13,9 @@ class Model:
     """J = scale * mean loss + lambd / (2m) * sum(W**2) + bias_lambd / (2m) * sum(b**2).
 
     Names are refnn's, and squared error is halved. A summed cost has scale = m, so a fitted model
-    holds for one batch size. `epsilon` records the guard found inside the author's logarithms; it
-    is no part of J. `Model(**json.loads(json.dumps(asdict(model))))` gives the model back.
+    holds for one batch size. `epsilon` records the guard found inside the author's logarithms, and
+    `coarseness` the step to which their cost is rounded; neither is part of J.
+    `Model(**json.loads(json.dumps(asdict(model))))` gives the model back.
     """
 
     activations: tuple[str, ...]
@@ -24,6 +25,7 @@ class Model:
     lambd: float = 0.0
     bias_lambd: float = 0.0
     epsilon: float = 0.0
+    coarseness: float = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "activations", tuple(self.activations))
