@@ -48,7 +48,7 @@ def work(task: Task, request: Request, scratch: str, finish: Callable[[bytes], N
 
 def _place(submission: Submission, frame: FrameType | None) -> dict[str, Any]:
     """Return the innermost of the author's lines on the stack, as fields of a `Finding`."""
-    sources = {source.file: source for source in (*submission.sources, *submission.imported)}
+    sources = {f"<{source.file}>": source for source in (*submission.sources, *submission.imported)}
     while frame:
         source = sources.get(frame.f_code.co_filename)
         if source and 0 < (frame.f_lineno or 0) <= len(source.lines):

@@ -4,7 +4,6 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 from gradcheck.audit.load.source import Source, Submission
@@ -38,8 +37,8 @@ def resolve(submission: Submission, importer: Source, module: str, level: int) -
         heads = {path[: path.rindex(tail)] for each in inside if tail in (path := f"/{each}")}
         parent = posixpath.dirname(submission.base).rstrip("/")
         stems += [f"{parent}{head}{tail}" for head in sorted(heads)]
-    if not level and (written := _written_by(importer, module)):
-        return written
+    if not level and _writes(importer, module):
+        return importer
     for stem in stems:
         for path in module_files(stem):
             if path in known and (known[path] is not importer or level):
@@ -102,15 +101,10 @@ def added_roots(submission: Submission, source: Source) -> Iterator[str]:
             yield posixpath.normpath(f"{folder}/{written}")
 
 
-def _written_by(notebook: Source, module: str) -> Source | None:
-    """Return the notebook with only the cell that writes `module`, if one does."""
+def _writes(notebook: Source, module: str) -> bool:
+    """Tell whether a cell of the notebook saves itself as `module`."""
     magic = re.compile(rf"%%(write)?file\s+{re.escape(module.replace('.', '/'))}\.py\s*$")
-    cells = [line.cell for line in notebook.lines if line.number == 1 and magic.match(line.text)]
-    if not cells:
-        return None
-    pairs = zip(notebook.text.split("\n"), notebook.lines, strict=False)
-    text = "".join(f"{code}\n" if line.cell == cells[-1] else "\n" for code, line in pairs)
-    return replace(notebook, text=text)
+    return any(line.number == 1 and magic.match(line.text) for line in notebook.lines)
 
 
 def _is_installed(module: str) -> bool:

@@ -14,7 +14,7 @@ _DEFINITION = re.compile(r"(@|def\b|class\b|async\b)")
 _FIELD = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*+\}")
 _F_STRING = re.compile(rf"""(?<=\b[fF])(["'])(?:{_FIELD.pattern}|(?!\1)[^{{])*+\1""")
 _RETURN = re.compile(r"\s*return\b")
-_ONLY_AT_THE_TOP = re.compile(r"(from\s+__future__\s+import|global)\b")
+_ONLY_AT_THE_TOP = re.compile(r"\f*(from\s+__future__\s+import|global)\b")
 
 
 def to_source(file: str, cells: Cells) -> Source:

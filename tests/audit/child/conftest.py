@@ -4,7 +4,7 @@ TASK = """
 def run(submission):
     names = {}
     for source in submission.sources:
-        exec(compile(source.text, source.file, "exec"), names)
+        exec(compile(source.text, f"<{source.file}>", "exec"), names)
     return names.get("answer")
 
 def examine(submission, settings):

@@ -114,10 +114,7 @@ def test_a_folder_above_the_submission_does_not_pass_for_a_library(tree):
     assert found(read(root / "sklearn/hw"), "sklearn") is None
 
 
-def test_a_module_that_a_notebook_writes_is_imported_from_its_cell(tree):
+def test_a_module_that_a_notebook_writes_is_that_notebook(tree):
     cells = [{"source": "%%writefile ops.py\nf = 1"}, {"source": "import ops"}]
     submission = read(tree({"a.ipynb": json.dumps({"cells": cells})}) / "a.ipynb")
-    module = resolve(submission, submission.sources[0], "ops", 0)
-    assert module.file == "a.ipynb"
-    assert module.text == "\nf = 1\n\n"
-    assert module.lines == submission.sources[0].lines
+    assert (found(submission, "ops"), found(submission, "other")) == ("a.ipynb", None)
