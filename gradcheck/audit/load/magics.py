@@ -47,7 +47,7 @@ def restore_export(lines: list[str]) -> list[str]:
         return lines
     lines = list(lines)
     for index, line in enumerate(lines):
-        if line == _COLAB_MARK:
+        if line.startswith(_COLAB_MARK):
             cell = list(takewhile(lambda each: each.startswith("#"), lines[index + 1 :]))
             if cell and _RUNS_ITS_BODY.match(cell[0][2:]):
                 lines[index + 1 : index + 1 + len(cell)] = open_cell([each[2:] for each in cell])
