@@ -1,73 +1,61 @@
-"""Check the gradient of a scalar function."""
+"""Checks of the gradient of a scalar function."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from gradcheck.numeric import tree
-from gradcheck.numeric.result import ArrayResult, Mismatch, Result
+from gradcheck.numeric.judge import judge
+from gradcheck.numeric.problem import Function, Problem
+from gradcheck.numeric.result import Result
 from gradcheck.numeric.tree import Tree
-from gradcheck.verdict import Verdict, worst
+from gradcheck.numeric.vectors import norm
+
+COURSE_STEP = 1e-7
 
 
-def check(
-    f: Callable[[Tree], Any], grad: Callable[[Tree], Tree], x: Tree, *, seed: int = 0
-) -> Result:
-    """Tell whether `grad(x)` is the gradient of the scalar function `f` at `x`."""
-    rng = np.random.default_rng(seed)
-    paths = [path for path, _ in tree.walk(x)]
-    base = [tree.real(leaf, tree.name(path)).astype(float) for path, leaf in tree.walk(x)]
-    build = tree.builder(x)
-    claims = grad(build(leaf.copy() for leaf in base))
+def check(f: Function, grad: Function, x: Tree, *, seed: int = 0) -> Result:
+    """Tell whether `grad(x)` is the gradient of the scalar function `f` at `x`.
 
-    def slope(k: int, direction: Any) -> tuple[float, float]:
-        def at(t: float) -> float:
-            moved = (a + t * direction if i == k else a.copy() for i, a in enumerate(base))
-            return float(np.asarray(f(build(moved))).item())
+    `x` is an array, a number, or nested dicts, lists and tuples of them, and is never changed.
+    `grad(x)` has the same structure, in which the key `dW1` may stand for `W1`.
 
-        best = (0.0, np.inf)
-        for h in (1e-5, 1e-7):
-            a, b, c, d = at(h), at(-h), at(2 * h), at(-2 * h)
-            near, far = (a - b) / (2 * h), (c - d) / (4 * h)
-            bar = abs(near - far) + 1e-15 * max(abs(a), 1) / h
-            best = (near, bar) if bar < best[1] else best
-            if bar < 1e-6 * abs(near):
-                break
-        return best
-
-    arrays, mismatches = [], []
-    for k, (path, leaf) in enumerate(zip(paths, base, strict=True)):
-        claim = tree.follow(claims, x, path)
-        if claim is None or np.shape(claim) != leaf.shape:
-            arrays.append(ArrayResult(path, leaf.shape, Verdict.FAIL, note="wrong shape"))
-            mismatches.append(Mismatch(path, None))
-            continue
-        claim = np.asarray(claim)
-        direction = rng.uniform(0.5, 1, leaf.shape) * rng.choice([-1, 1], leaf.shape)
-        measured, bar = slope(k, direction)
-        gap = abs(measured - float(np.sum(claim * direction)))
-        size = max(float(np.linalg.norm(claim)), abs(measured), 1e-300)
-        verdict = Verdict.PASS if gap <= 10 * bar else Verdict.FAIL
-        if verdict and bar > 1e-3 * size and claim.any():
-            verdict = Verdict.INCONCLUSIVE
-        arrays.append(ArrayResult(path, leaf.shape, verdict, gap / size, 10 * bar / size))
-        if verdict is Verdict.FAIL:
-            units = np.eye(leaf.size).reshape(-1, *leaf.shape)
-            true = np.array([slope(k, unit)[0] for unit in units])
-            i = int(np.argmax(np.abs(true - claim.ravel())))
-            index = tuple(int(j) for j in np.unravel_index(i, leaf.shape))
-            mismatches.append(Mismatch(path, index, float(claim.flat[i]), float(true[i]), bar))
-    verdict = worst(array.verdict for array in arrays)
-    names = ", ".join(tree.name(a.path) for a in arrays if a.verdict is verdict)
-    return Result(verdict, f"{verdict}: {names}", tuple(arrays), tuple(mismatches))
-
-
-def assert_gradients(
-    f: Callable[[Tree], Any], grad: Callable[[Tree], Tree], x: Tree, *, seed: int = 0
-) -> None:
-    """Raise AssertionError unless `check` passes."""
+    >>> check(lambda x: (x**2).sum(), lambda x: 2.001 * x, np.array([1.0, -2.0])).reason
+    'wrong gradient for `x`: the gradient is 1.0005 times the true one'
+    """
     __tracebackhide__ = True
-    result = check(f, grad, x, seed=seed)
-    if not result:
-        raise AssertionError(str(result))
+    return judge(Problem(f, grad, x, seed))
+
+
+def assert_gradients(f: Function, grad: Function, x: Tree, *, seed: int = 0) -> None:
+    """Raise AssertionError unless `check` passes.
+
+    >>> assert_gradients(np.sin, np.cos, 0.3)
+    """
+    __tracebackhide__ = True
+    check(f, grad, x, seed=seed).require()
+
+
+def check_entries(f: Function, grad: Function, x: Tree, *, seed: int = 0) -> Result:
+    """Like `check`, but measure every entry by itself and list every wrong one.
+
+    The result's `difference` is the course's figure, |claimed - measured| over
+    |claimed| + |measured| with a step of 1e-7. It is for show, and does not decide the verdict.
+
+    >>> check_entries(np.sin, np.cos, 0.3).difference < 2e-7
+    True
+    """
+    __tracebackhide__ = True
+    problem = Problem(f, grad, x, seed)
+    result = judge(problem, exhaustive=True)
+    with np.errstate(all="ignore"):
+        site = problem.origin()
+        measured = np.zeros(site.x.size)
+        for i in range(measured.size):
+            above, below = (
+                problem.attempt(site.moved(slice(i, i + 1), np.ones(1), step))
+                for step in (COURSE_STEP, -COURSE_STEP)
+            )
+            measured[i] = (above - below) / (2 * COURSE_STEP)
+        difference = norm(site.claim - measured) / (norm(site.claim) + norm(measured) or 1.0)
+    shown = None if any(m.index is None for m in result.mismatches) else difference
+    return replace(result, difference=shown, evaluations=problem.evaluations)

@@ -70,20 +70,24 @@ def follow(tree: Tree, like: Tree, path: Path) -> Any:
         elif isinstance(like, Mapping) or not isinstance(key, int):
             return None
         elif isinstance(tree, list | tuple) or getattr(tree, "ndim", 0):
-            tree = tree[key] if key < len(tree) else None
+            tree = tree[key] if len(tree) == len(like) else None
         else:
             return None
         like = like[key]
     return tree
 
 
-def real(value: Any, label: str) -> Array:
+def real(value: Any, path: Path, role: str = "") -> Array:
     """Return `value` as an array of real numbers, or say why it is not one."""
+    __tracebackhide__ = True
     array = np.asarray(value)
+    if array.dtype.kind in "fiub":
+        return array
     if array.dtype.kind == "c":
-        msg = f"{label} is complex, which is not supported; pass its real and imaginary parts apart"
-        raise TypeError(msg)
-    if array.dtype.kind not in "fiub":
-        msg = f"{label} must hold real numbers, but it is {reprlib.repr(value)}"
-        raise TypeError(msg)
-    return array
+        problem = "is complex, which is not supported; pass the real and imaginary parts apart"
+    elif array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
+    else:
+        problem = f"must hold real numbers, but it is {reprlib.repr(value)}"
+    msg = f"{role}`{name(path)}` {problem}"
+    raise TypeError(msg)

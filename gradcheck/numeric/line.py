@@ -1,0 +1,255 @@
+"""The slope of `f` along one direction, with an error bar, from a ladder of steps.
+
+Rung k of the ladder is the pair of values at plus and minus `start * RATIO**k`. A window is four
+rungs, fitted by a quartic. What the fit leaves over is the window's roughness, which measures
+noise, curvature and kinks alike.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradcheck.numeric.group import Group
+from gradcheck.numeric.tree import Array
+from gradcheck.numeric.vectors import EPS, dot, norm
+
+RATIO = 2.13  # not 2, so that rounding errors do not repeat from rung to rung
+WIDTH = 4
+REFUTES = 5  # error bars; a gap beyond them is a failure
+
+
+def _fit() -> tuple[Array, float]:
+    """Return the map from a window's values to its slope and residuals, and the slope's gain."""
+    t = np.outer(RATIO ** -np.arange(WIDTH), [1, -1]).ravel()
+    powers = t[:, None] ** np.arange(1, 5)
+    slope = np.linalg.pinv(powers)[0]
+    residuals = np.linalg.svd(powers)[0][:, 4:].T
+    return np.vstack([slope, residuals]), float(np.linalg.norm(slope))
+
+
+_FIT, _GAIN = _fit()
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A measured slope, good to within `bar`, from `rungs` rungs that end at `rung`.
+
+    `rough` and `floor` are changes in `f`: what the fit left over, and what rounding explains.
+    `flat` says that `f` did not change at all.
+    """
+
+    slope: float
+    bar: float
+    rung: int
+    rungs: int
+    rough: float
+    floor: float
+    flat: bool = False
+
+    @property
+    def smooth(self) -> bool:
+        return self.rough <= 2 * self.floor
+
+
+class Line:
+    """`f` along `direction`, which moves the entries of `group`."""
+
+    def __init__(self, group: Group, direction: Array, like: "Line | None" = None) -> None:
+        """Start afresh, or from the step and noise that `like` has settled on."""
+        self.group, self.direction = group, direction
+        self.claimed = dot(group.claim, direction)
+        self.start: float = like.step(like.best.rung) if like else group.start
+        self.noise: float = like.noise if like else 0.0
+        self.best = Estimate(math.nan, math.inf, 0, 1, math.inf, 0.0)
+        self._pairs: dict[int, tuple[float, float]] = {}
+
+    @property
+    def gap(self) -> float:
+        """The measured slope less the claimed one; zero while nothing is measured."""
+        return self.best.slope - self.claimed if self.best.bar < math.inf else 0.0
+
+    def step(self, rung: int) -> float:
+        return self.start * RATIO**rung
+
+    def rise(self, t: float) -> float:
+        site = self.group.site
+        return site.problem.attempt(site.moved(self.group.where, self.direction, t)) - site.value
+
+    def pair(self, rung: int) -> tuple[float, float]:
+        if rung not in self._pairs:
+            above = self.rise(self.step(rung))
+            below = math.nan if math.isnan(above) else self.rise(-self.step(rung))
+            self._pairs[rung] = above, below
+            problem = self.group.site.problem
+            problem.swing = max(problem.swing, abs(above), abs(below))
+        return self._pairs[rung]
+
+    def central(self, rung: int) -> float:
+        above, below = self.pair(rung)
+        return (above - below) / (2 * self.step(rung))
+
+    def window(self, rung: int, least: float = 0.0) -> Estimate:
+        """Fit the window that ends at `rung`. Its roughness counts as `least` or more."""
+        values: list[float] = []
+        for k in range(rung, rung - WIDTH, -1):
+            values += self.pair(k)
+            if math.isnan(values[-1]):
+                return Estimate(math.nan, math.inf, rung, WIDTH, math.inf, 0.0)
+        rise, *residuals = (_FIT @ values).tolist()
+        rough = max(math.hypot(*residuals) / 2, least)
+        floor, h = self._floor(rung), self.step(rung)
+        bar = _GAIN * max(4 * rough, 1.5 * floor) / h
+        return Estimate(rise / h, bar, rung, WIDTH, rough, floor, not any(values))
+
+    def measure(self, goal: float) -> None:
+        """Set `best` to an estimate that is good to `goal`, or refutes the claim, or is the best."""
+        self.best = self._shortcut(goal) or self._search(goal)
+        for _ in range(3):
+            jump = self._hidden_jump()
+            if jump <= 2 * self.noise:
+                return
+            self._adopt(jump)
+            self.best = self._search(goal)
+
+    def _floor(self, rung: int) -> float:
+        rise = max(map(abs, self.pair(rung)))
+        carried = EPS * rise * (1 + min(self.group.scale / self.step(rung), 1e3 / EPS) / 4)
+        seen = (
+            carried if abs(self.central(rung)) > 4 * self.group.size or not self.group.floor else 0
+        )
+        return max(self.group.floor + EPS * rise, seen, self.noise, 1e-320)
+
+    def _shortcut(self, goal: float) -> Estimate | None:
+        """Settle the plain cases: agreement from one rung, and a wide gap from two."""
+        above, below = self.pair(0)
+        if math.isnan(below) or not (above or below):
+            return None
+        floor, slope = self._floor(0), self.central(0)
+        bar, gap = 3 * floor / self.start, abs(slope - self.claimed)
+        if gap <= bar <= 100 * goal and abs(above + below) <= 1e-3 * self.group.size * self.start:
+            return Estimate(slope, bar, 0, 1, 0.0, floor)
+        odd = (slope - self.central(-1)) * self.step(-1)
+        even = (above + below) / RATIO**2 - sum(self.pair(-1))
+        rough = math.hypot(odd, even / 2)
+        bar = 3 * max(floor, 2 * rough) / self.start
+        if rough <= 2 * floor and gap > 2 * REFUTES * bar or gap > 1e5 * bar:
+            return Estimate(slope, bar, 0, 2, rough, floor)
+        return None
+
+    def _search(self, goal: float) -> Estimate:
+        best = self._descend()
+        for stride in (WIDTH, 1):
+            while best.bar > goal and abs(best.slope - self.claimed) < 1e3 * best.bar:
+                if self.step(best.rung + stride) > self.group.longest:
+                    break
+                wider = self.window(best.rung + stride, best.rough)
+                steady = abs(wider.slope - best.slope) <= 2 * (best.bar + wider.bar)
+                # Beyond its own scale any bounded function looks level, so only a clean fit counts.
+                near = self.step(wider.rung) <= max(self.group.scale, 1.0) or wider.smooth
+                if not (wider.bar < best.bar and steady and near):
+                    break
+                best = wider
+        return best
+
+    def _descend(self) -> Estimate:
+        """Return the first window down the ladder whose roughness is only noise."""
+        first = here = self.window(0)
+        known = self.group.site.problem.noise
+        if known > self.noise and (first.flat or (not first.smooth and first.rough < 2 * known)):
+            self.noise = known
+            return self.window(0)
+        while not here.smooth:
+            if self.step(here.rung - 2) < self.group.shortest:
+                if here.bar == math.inf:
+                    return here
+                return self._settle(here.rough)
+            room = math.log(self.step(here.rung) / self.group.shortest, RATIO)
+            stride = WIDTH if here.bar < math.inf else 2 * WIDTH
+            finer = self.window(here.rung - min(stride, int(room)))
+            if here.rough < min(4 * finer.rough, 1e3 * here.floor) and finer.bar < math.inf:
+                return self._settle(max(here.rough, finer.rough))
+            here = finer
+        return here
+
+    def _settle(self, rough: float) -> Estimate:
+        """Take roughness that shorter steps do not cure as noise, and start again."""
+        self._adopt(2 * rough)
+        rung = 0
+        while not (here := self.window(rung)).smooth and rung > min(self._pairs) + WIDTH:
+            rung -= WIDTH
+        return here
+
+    def _adopt(self, noise: float) -> None:
+        problem = self.group.site.problem
+        self.noise = max(self.noise, noise)
+        problem.noise = max(problem.noise, noise)
+
+    def _hidden_jump(self) -> float:
+        """Return the height of a stair if `f` is a staircase and `best` lies on one tread.
+
+        A rounded `f`, or a rounded term in it, is smooth up close but has the wrong slope there.
+        """
+        best, gap = self.best, self.gap
+        if not best.flat and abs(gap) <= max(2 * best.bar, self.group.slack):
+            return 0.0
+        problem = self.group.site.problem
+        reach = self.group.longest if best.flat else 0.3 * max(self.group.scale, 1.0)
+        rungs = range(best.rung + WIDTH, int(math.log(reach / self.start, RATIO)) + 1, WIDTH)
+        for rung in rungs[-2:-1] if problem.refuted and not best.flat else rungs:
+            above, below = self.pair(rung)
+            if best.flat and (above or below):
+                return self._jump(rung, 1 if above else -1, above or -below)
+            if abs(self.central(rung) - self.claimed) < abs(gap) / 2:
+                side = 1 if (above + below) * gap < 0 else -1
+                return self._jump(rung, side, -gap)
+        return 0.0
+
+    def _jump(self, rung: int, side: int, sign: float) -> float:
+        """Bisect toward where `f` outruns the slope of `best`; return any break found there."""
+        sign = math.copysign(1, sign)
+
+        def excess(a: tuple[float, float], b: tuple[float, float]) -> float:
+            return sign * (b[1] - a[1] - self.best.slope * (b[0] - a[0]))
+
+        h = self.step(rung)
+        low, high = sorted([(0.0, 0.0), (side * h, self.pair(rung)[side < 0])])
+        least = 8 * max(self.best.floor, EPS * max(abs(low[1]), abs(high[1])))
+        while excess(low, high) > least:
+            if high[0] - low[0] < max(self.group.shortest, 64 * EPS * h):
+                return excess(low, high) if self._breaks(low, high) else 0.0
+            t = (low[0] + high[0]) / 2
+            middle = t, self.rise(t)
+            ahead = excess(middle, high) > excess(low, middle)
+            low, high = (middle, high) if ahead else (low, middle)
+        return 0.0
+
+    def _breaks(self, low: tuple[float, float], high: tuple[float, float]) -> bool:
+        """Tell a break from a steep slope, which would go on beyond the interval."""
+        width = high[0] - low[0]
+        wider = self.rise(high[0] + 8 * width) - self.rise(low[0] - 8 * width)
+        return abs(wider) < 6 * abs(high[1] - low[1])
+
+    def allow_for_claim(self) -> None:
+        """Widen the error bar by how much the claim itself wavers over the step.
+
+        A right `grad` averages to the measured slope there. So whatever `f` hides, be it a kink,
+        a ripple below its noise or a step too long, a right `grad` reveals.
+        """
+        site, where, h = self.group.site, self.group.where, self.step(self.best.rung)
+        centre, waver = None, 0.0
+        for t in (max(1e-4 * h, self.group.shortest / 8), 0.23 * h, 0.61 * h):
+            claims = []
+            for step in (t, -t):
+                near = site.neighbour(site.moved(where, self.direction, step))
+                claims += [near.claim[where] * self.direction] if near else []
+                del near
+            if len(claims) < 2:
+                continue
+            mean = np.add(claims[0], claims[1], out=claims[1])
+            mean /= 2
+            centre = mean if centre is None else centre
+            change = np.subtract(mean, claims[0] if centre is mean else centre, out=claims[0])
+            waver = max(waver, norm(change), abs(float(change.sum())) / 2)
+            del change, mean
+        self.best = replace(self.best, bar=max(self.best.bar, waver))

@@ -1,0 +1,223 @@
+"""The careful path: judge one array at one point, in as many parts as it needs."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradcheck.numeric.explain import Fault, explain, refutes
+from gradcheck.numeric.group import SMALL, Group, faint
+from gradcheck.numeric.line import Line
+from gradcheck.numeric.problem import Site
+from gradcheck.numeric.result import ArrayResult
+from gradcheck.numeric.vectors import EPS, SPREAD, allowance, direction, norm
+from gradcheck.verdict import Verdict
+
+PROBES = 6
+SHARP = 2e-5  # an array resolved this well needs no further effort
+FACTOR = 5e-3  # a pass must have resolved a constant factor this well,
+SCATTER = 5e-2  # and errors of any other form this well
+SPLITS = 12
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the probes of a group showed. Figures are norms of an error in its gradient.
+
+    gap: the error measured.
+    bound: the largest error that fits what the probes saw,
+    factor: the same for an error that is a multiple of the claim,
+    sure: and the same, allowing for unlucky directions.
+    doubt: the claim is off by more than the error bars, yet by too little to fail.
+    cramped: a kink, a bend or an edge kept the steps short.
+    """
+
+    gap: float = 0.0
+    bound: float = math.inf
+    factor: float = math.inf
+    sure: float = math.inf
+    doubt: bool = False
+    cramped: bool = False
+    fault: Fault | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The result for an array, and whether a point with more room might improve on it."""
+
+    result: ArrayResult
+    cramped: bool = False
+
+
+def survey(site: Site, array: int, *, exhaustive: bool = False) -> Judgement:
+    """Judge an array, by random probes or entry by entry."""
+    group = Group.whole(site, array)
+    if exhaustive:
+        entries = [group.part(slice(i, i + 1)) for i in range(group.count)]
+        evidence = _join([_probe(entry, entry.size or group.size) for entry in entries])
+        if evidence.fault:
+            whole = _probe(group, group.size).fault or replace(evidence.fault, pattern="")
+            fault = replace(whole, mismatches=evidence.fault.mismatches)
+            evidence = replace(evidence, fault=fault)
+    else:
+        evidence = _refine(group, group.size, [SPLITS])
+    return _conclude(group, evidence)
+
+
+def _refine(group: Group, size: float, splits: list[int]) -> Evidence:
+    """Probe a group, then the parts of it that the common step served badly."""
+    found = _probe(group, size)
+    if found.fault or group.count == 1 or splits[0] <= 0:
+        return found
+    if found.cramped and found.bound > SHARP * size:
+        least, most = group.extremes
+        if most > 1e3 * least or not group.site.problem.noise:
+            splits[0] -= 1
+            middle = group.count // 2
+            small = np.abs(group.x) < math.sqrt(least) * math.sqrt(most)
+            by_size = most > 1e3 * least and small.any() and not small.all()
+            halves = (small, ~small) if by_size else (slice(middle), slice(middle, None))
+            parts = _join([_refine(group.part(half), size, splits) for half in halves])
+            return parts if parts.fault or parts.bound < found.bound else found
+    if not 0 < found.bound < group.size:
+        return found
+    marked = faint(group.claim, group.size, found.bound)
+    if marked is None and (group.site.x.size <= SMALL or found.cramped):
+        marked = group.claim == 0
+    if marked is None or not marked.any():
+        return found
+    splits[0] -= 1
+    part = group.part(marked)
+    closer = _refine(part, part.size or 1e-4 * size, splits)
+    return closer if closer.fault else found
+
+
+def _join(parts: list[Evidence]) -> Evidence:
+    faults = sorted((part.fault for part in parts if part.fault), key=lambda f: -f.error)
+    if faults:
+        entries = [m for fault in faults for m in fault.mismatches]
+        entries.sort(key=lambda m: -abs((m.claimed or 0) - (m.measured or 0)))
+        return Evidence(fault=replace(faults[0], mismatches=tuple(entries)))
+    return Evidence(
+        math.hypot(*(part.gap for part in parts)),
+        math.hypot(*(part.bound for part in parts)),
+        math.hypot(*(part.factor for part in parts)),
+        math.hypot(*(part.sure for part in parts)),
+        any(part.doubt for part in parts),
+        any(part.cramped for part in parts),
+    )
+
+
+def _probe(group: Group, size: float) -> Evidence:
+    """Probe a group along random directions, aiming at an error bar of 1e-8 of `size`."""
+    problem = group.site.problem
+    gaps: list[float] = []
+    bounds: list[float] = []
+    line, fault, strays, cramped = None, None, 0, False
+    factor = math.inf
+    for turn in range(PROBES + 1):
+        aligned = turn == PROBES
+        if aligned and not group.size:
+            break
+        if aligned:  # along the claim itself, a wrong factor stands out most
+            move = group.claim / np.abs(group.claim).max()
+        else:
+            move = direction(problem.rng, group.count)
+        line = Line(group, move, line if line and line.best.bar < math.inf else None)
+        line.measure(1e-8 * size * min(1.0, max(1e4 / group.site.x.size, 0.02)) ** -1)
+        if refutes(line):
+            earlier, fault = fault, explain(line)
+            if fault.confirmed or earlier:
+                problem.refuted = True
+                return Evidence(fault=fault)
+        gap, bar = abs(line.gap), line.best.bar
+        stray = gap > 2 * bar and gap > group.slack
+        if aligned:
+            factor = (gap + bar) * group.size / line.claimed
+            strays += 2 * stray
+            break
+        strays += stray
+        gaps.append(gap / SPREAD)
+        bounds.append((gap + bar) / SPREAD)
+        cramped |= line.best.rung < 0 or line.step(line.best.rung) < 1e-2 * group.scale
+        enough = len(bounds) > 1 or group.count == 1
+        if enough and not strays and gap <= 2 * bar and max(bounds) <= 2e-6 * size:
+            break
+        if enough and not fault and (min(bounds) > 0.3 * size or bar == math.inf):
+            if group.count < 100 or bar == math.inf:
+                break
+    # One probe that happened to pass near a kink should not speak for the rest.
+    ranked = sorted(bounds)
+    kept = len(ranked) - len(ranked) // 3
+    sure = min(
+        bound * (2 if group.count == 1 else allowance(k) * math.comb(len(ranked), k) ** (1 / k))
+        for k, bound in enumerate(ranked, 1)
+    )
+    bound = ranked[kept - 1]
+    doubt = strays > 1 or fault is not None
+    return Evidence(float(np.median(gaps)), bound, min(factor, bound), sure, doubt, cramped)
+
+
+def _conclude(group: Group, found: Evidence) -> Judgement:
+    problem, size = group.site.problem, group.size
+    unsure = ArrayResult(
+        problem.paths[group.array], problem.shapes[group.array], Verdict.INCONCLUSIVE
+    )
+    if fault := found.fault:
+        return Judgement(
+            replace(
+                unsure,
+                verdict=Verdict.FAIL,
+                error=fault.error,
+                note=fault.pattern,
+                mismatches=fault.mismatches,
+            )
+        )
+    cramped = found.cramped and found.bound > SHARP * size
+    if found.bound == math.inf:
+        note = "`f` is undefined on one side of this point; move it inside the domain"
+        return Judgement(replace(unsure, note=note), cramped=True)
+    if size:
+        unsure = replace(unsure, error=found.gap / size, sharpness=found.sure / size)
+    if found.factor <= FACTOR * size and found.bound <= SCATTER * size and size:
+        if not found.doubt or found.bound <= 1e-6 * size:
+            return Judgement(replace(unsure, verdict=Verdict.PASS), cramped)
+    elif _vanishes(group) and found.bound <= _negligible(group) and not found.doubt:
+        note = "the gradient is zero, so these figures are absolute"
+        zero = replace(unsure, error=found.gap, sharpness=found.sure, note=note)
+        return Judgement(replace(zero, verdict=Verdict.PASS))
+    if found.doubt:
+        note = "the gradient looks wrong, but by too little to be sure; compute `f` more precisely"
+    elif cramped and not problem.noise:
+        note = "`f` is too rough at this point to measure a slope; try another point"
+    else:
+        note = (
+            "the gradient is too small to show through the rounding of `f`; "
+            "try a point where it is larger, or compute `f` more precisely"
+        )
+    return Judgement(replace(unsure, note=note), cramped)
+
+
+def _vanishes(group: Group) -> bool:
+    """Tell a gradient that is zero but for rounding from one that is small but real.
+
+    The first changes out of all recognition when the point moves slightly. The second does not.
+    """
+    site = group.site
+    if not group.size:
+        return True
+    nudge = 1e-6 if site.claim_eps == EPS and site.problem.noise < 1e3 * group.floor else 1e-4
+    for _ in range(4):
+        near = site.neighbour(
+            site.x * (1 + nudge * direction(site.problem.rng, site.x.size).astype(float))
+        )
+        if near and norm(near.claim[group.where] - group.claim) >= 0.1 * group.size:
+            return True
+    return False
+
+
+def _negligible(group: Group) -> float:
+    """Return the slope that counts as zero, beside the ways in which `f` does change."""
+    site = group.site
+    change = max(site.problem.swing, site.leverage)
+    return (1e-3 * change if change else 1e-9) / max(group.scale, 1.0)
