@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from typing import IO, NoReturn
 
 import numpy.random  # noqa: F401 - NumPy loads it on first use, which would be in every child
@@ -49,8 +50,9 @@ def serve(task_name: str, home: str) -> None:
             request = pickle.loads(receive(requests))
             with tempfile.TemporaryDirectory(dir=home, ignore_cleanup_errors=True) as scratch:
                 if not hasattr(os, "fork"):  # Windows: the server is the child, once
-                    work(task, request, scratch, lambda reply: _last_words(replies, reply))
-                send(replies, _in_child(task, request, scratch, requests, replies))
+                    work(task, request, scratch, partial(_last_words, replies))
+                reply = _in_child(task, request, scratch, requests, replies)
+            send(replies, reply)
     except (EOFError, BrokenPipeError):
         pass
     except Exception as error:  # noqa: BLE001

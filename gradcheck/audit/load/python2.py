@@ -27,8 +27,9 @@ def uses_python2_names(text: str) -> bool:
 
 def convert(lines: list[str]) -> list[str]:
     """Return one statement as Python 3, or unchanged if it is not Python 2."""
+    tool = _tool()  # a failure to load it is ours, and must not pass for a syntax error
     try:
-        text = str(_tool().refactor_string("\n".join(lines) + "\n", "<submission>"))
+        text = str(tool.refactor_string("\n".join(lines) + "\n", "<submission>"))
     except Exception:  # noqa: BLE001 - its errors share no other base
         return lines
     converted = text.split("\n")[:-1]

@@ -11,8 +11,8 @@ from gradcheck.audit.load.source import Broken, Line, Source
 from gradcheck.audit.load.statements import logical_end, logical_starts, top_level
 
 _DEFINITION = re.compile(r"(@|def\b|class\b|async\b)")
-_FIELD = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*+\}")
-_F_STRING = re.compile(rf"""(?<=\b[fF])(["'])(?:{_FIELD.pattern}|(?!\1)[^{{])*+\1""")
+_FIELD = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*\}")
+_F_STRING = re.compile(rf"""(?<=\b[fF])(["'])(?:{_FIELD.pattern}|(?!\1)[^{{])*\1""")
 _RETURN = re.compile(r"\s*return\b")
 _ONLY_AT_THE_TOP = re.compile(r"\f*(from\s+__future__\s+import|global)\b")
 

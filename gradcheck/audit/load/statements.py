@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 _TOKEN = re.compile(
-    r"""\#.*|'{3}|"{3}|'(?:[^'\\]|\\.)*+(?:'|\\$)|"(?:[^"\\]|\\.)*+(?:"|\\$)|[][(){}]|\\$"""
+    r"""\#.*|'{3}|"{3}|'(?:[^'\\]|\\.)*(?:'|\\$)|"(?:[^"\\]|\\.)*(?:"|\\$)|[][(){}]|\\$"""
 )
 _STRING_END = {quote: re.compile(rf"(?:[^\\]|\\.)*?{quote}") for quote in ("'''", '"""', "'", '"')}
 _NEVER_IN_BRACKETS = re.compile(r"\s*(def|class|import|return|while|try)\b")
