@@ -5,7 +5,9 @@ import math
 import os
 import sys
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import replace
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NoReturn
@@ -55,17 +57,22 @@ class _Output(click.Path):
 
 
 _OUTPUT = _Output(dir_okay=False, readable=False, writable=True, allow_dash=True)
-_timeout = click.option(
-    "--timeout",
-    type=click.FloatRange(0, 86_400, min_open=True),
-    metavar="SECONDS",
-    help=f"The time limit for one submission.  [default: {Limits.seconds:g}]",
-)
 _adapter = click.option(
     "--adapter",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A file that says how to call the network; `gradcheck adapter` drafts one.",
 )
+
+
+def _timeout(default: float) -> Callable[[Any], Any]:
+    return click.option(
+        "--timeout",
+        type=click.FloatRange(0, 86_400, min_open=True),
+        default=default,
+        show_default=True,
+        metavar="SECONDS",
+        help="The time limit for one submission.",
+    )
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -100,14 +107,14 @@ main.add_command(report)
 )
 @click.option("--explain", is_flag=True, help="Show how the code was wired, and what was not run.")
 @_adapter
-@_timeout
+@_timeout(Limits.seconds)
 def audit(
     paths: tuple[str, ...],
     github: bool,
     hints: Hints,
     explain: bool,
     adapter: Path | None,
-    timeout: float | None,
+    timeout: float,
     **outputs: str | None,
 ) -> None:
     """Check each script, notebook or folder against finite differences and JAX."""
@@ -158,7 +165,7 @@ def adapter(path: str, output: Path | None) -> None:
     """Draft an adapter, for code that `audit` cannot wire by itself."""
     if output and os.path.lexists(output):
         _stop(f"{output} exists already, and is left as it is", _BAD_INPUT)
-    text = _in_child("gradcheck.audit.adapter:draft", path)
+    text = _in_child("gradcheck.audit.adapter:draft", path, Limits())
     if output:
         with output.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -167,8 +174,40 @@ def adapter(path: str, output: Path | None) -> None:
         click.echo(text, nl=False)
 
 
-def _settings(adapter: Path | None, timeout: float | None, *, hints: Hints = "fix") -> Settings:
-    if timeout and math.isnan(timeout):  # NaN is in every range
+@main.command()
+@click.argument("path", required=False, type=click.Path(readable=False))
+@click.option(
+    "--examples", type=click.IntRange(1), default=50, show_default=True, help="Cases a property."
+)
+@click.option("--seed", type=click.IntRange(0), default=0, help="Draw other cases.")
+@_adapter
+@_timeout(120)
+def properties(
+    path: str | None, examples: int, seed: int, adapter: Path | None, timeout: float
+) -> None:
+    """Search with Hypothesis for a case that breaks a property.
+
+    With no PATH, it tests the reference network, refnn.
+    """
+    from gradcheck.properties import runner
+
+    if path is None:
+        if adapter:
+            msg = "--adapter needs the PATH of the code that it calls"
+            raise click.UsageError(msg)
+        rows = runner.run(examples=examples, seed=seed)
+    else:
+        settings = replace(_settings(adapter, timeout), seed=seed)
+        task = "gradcheck.audit.child.properties:run"
+        if not (rows := _in_child(task, path, settings.limits, settings, examples)):
+            message = f"no network in {path} could be run; `gradcheck audit` gives the reason"
+            _stop(message, _STATUS["inconclusive"])
+    runner.show(rows)
+    sys.exit(_STATUS[runner.verdict(rows)])
+
+
+def _settings(adapter: Path | None, timeout: float, *, hints: Hints = "fix") -> Settings:
+    if math.isnan(timeout):  # NaN is in every range
         msg = "--timeout needs a number of seconds"
         raise click.UsageError(msg)
     try:
@@ -176,18 +215,17 @@ def _settings(adapter: Path | None, timeout: float | None, *, hints: Hints = "fi
         compile(text or "", str(adapter), "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         _stop(f"the adapter {adapter} is not valid Python: {error}", _BAD_INPUT)
-    return Settings(hints, adapter=text, limits=Limits(timeout) if timeout else Limits())
+    return Settings(hints, adapter=text, limits=Limits(timeout))
 
 
-def _in_child(task: str, path: str, settings: Settings | None = None) -> Any:
+def _in_child(task: str, path: str, limits: Limits, *arguments: Any) -> Any:
     """Return what `task` makes of a submission, or exit with the reason why it could not."""
     from gradcheck.audit.child.pool import Pool, Stopped
     from gradcheck.audit.child.protocol import Request
 
-    request = Request(path, (settings,), settings.limits) if settings else Request(path)
     try:
         with Pool(task) as pool:
-            return pool.submit(request).result().value
+            return pool.submit(Request(path, arguments, limits)).result().value
     except Stopped as stop:
         unreadable = stop.finding.code == "unreadable"
         _stop(stop.finding.message, _BAD_INPUT if unreadable else _STATUS["inconclusive"])
