@@ -88,11 +88,14 @@ def fit_cost(
 
 
 def _probes(case: Case) -> Iterator[tuple[Params, Array]]:
+    """Columns shrink unevenly, so that a penalty on only some weights fits no coefficient."""
+    rng = np.random.default_rng(0)
     for on_W, on_b, on_X in _PROBES:
-        yield (
-            {k: v * (on_W if k[0] == "W" else on_b) for k, v in case.params.items()},
-            on_X * case.X,
-        )
+        params = {}
+        for name, value in case.params.items():
+            uneven = rng.uniform(0.6, 1, np.shape(value)[-1:])
+            params[name] = value * (uneven * (on_W if name[0] == "W" else on_b))
+        yield params, on_X * case.X
 
 
 def _tables(

@@ -1,0 +1,3 @@
+import gradcheck
+
+test_net = gradcheck.suite("net.py")

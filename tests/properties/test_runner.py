@@ -1,0 +1,46 @@
+import json
+
+import pytest
+
+from gradcheck.cases import draw
+from gradcheck.properties import CATALOGUE, runner
+from gradcheck.properties.claims import CLAIMS, refute
+from gradcheck.subject import Subject
+from tests.properties.specimens import DB, RIGHT, specimen
+
+
+def test_the_whole_catalogue_holds_for_refnn_and_leaves_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = runner.run()
+    assert [(row["name"], row["status"]) for row in rows] == [(name, "pass") for name in CATALOGUE]
+    assert runner.verdict(json.loads(json.dumps(rows))) == "pass"
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_counterexample_is_shrunk_and_can_be_run_again(capsys):
+    subject = specimen((DB, "dZ.sum(axis=1, keepdims=True)"), name="\x1b[2J[red]net")
+    row = runner.search(CATALOGUE["gradients_match_jax"], subject, runner.seeded(50), seed=0)
+    assert "(1, 1), m=2," in row["reproduce"]
+    again = eval(row["reproduce"], {"CATALOGUE": CATALOGUE, "draw": draw, "subject": subject})
+    assert (again.status, again.message) == ("violated", row["message"])
+    assert runner.verdict([row]) == "fail"
+    runner.show([row])
+    printed = capsys.readouterr().out
+    assert printed.startswith("\\x1b[2J[red]net\n  agreement")
+    assert row["reproduce"] in printed
+
+
+def test_a_warning_fails_nothing():
+    names = ["saturated_outputs_keep_the_cost_finite", "gradients_match_jax"]
+    rows = [runner.search(CATALOGUE[name], RIGHT["plain"], runner.seeded(10), 0) for name in names]
+    assert (rows[0]["status"], runner.verdict(rows)) == ("warning", "pass")
+
+
+def test_a_subject_whose_gradients_nothing_confirms_is_inconclusive():
+    rows = runner.run(Subject(forward=RIGHT["plain"].forward), examples=2)
+    assert runner.verdict(rows) == runner.verdict([]) == "inconclusive"
+
+
+@pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.statement)
+def test_exactly_the_false_statements_are_refuted(claim):
+    assert (refute(claim, examples=50) is None) == claim.true
