@@ -1,0 +1,227 @@
+"""Write a driver for code that has none, by joining functions through the names they use."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+
+from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.outline import Definition, Outline
+from gradcheck.audit.bind.roles import Role, role
+from gradcheck.audit.load import Source
+
+_BACKWARD = re.compile(r"(?i)back|grad|propagate$|bprop|bp$|deriv")
+_FORWARD = re.compile(r"(?i)forward|fprop|feed|fwd")
+_INITIAL = re.compile(r"(?i)init|build|create|make|setup|compile|rand")
+_UPDATE = re.compile(r"(?i)update|step|descen|apply")
+_ASIDE = re.compile(r"(?i)check|test|numeric|approx|plot|predict|accura|evaluat")
+_PASSED: tuple[Role | None, ...] = ("params", "cache", "output", "grads", None)
+_OPTIONS = ("penalty", "keep", "drop")
+
+
+def parsed(text: str) -> list[ast.stmt]:
+    """Parse statements of our own. They are all on line 0, which no author's statement is."""
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        if hasattr(node, "lineno"):
+            vars(node).update(lineno=0, end_lineno=0, col_offset=0, end_col_offset=0)
+    return tree.body
+
+
+def drivers(outline: Outline, source: Source) -> Iterator[tuple[ast.FunctionDef, list[ast.stmt], list[ast.stmt]]]:
+    """Yield each function that may compute gradients, with a set-up and a block."""
+    final = [
+        definition
+        for same in outline.definitions.values()
+        for definition in {(d.source.file, d.owner): d for d in same}.values()
+        if isinstance(definition.node, ast.FunctionDef)
+        and (not definition.owner or _is_final(outline, definition))
+    ]
+    own = [d for d in final if d.source is source]
+    goals = [d for d in own if not _ASIDE.search(d.name) and _may_differentiate(outline, d)]
+    goals.sort(key=lambda d: (not outline.trains(d.node), -len(outline.reach(d.node))))
+    known = {name for node in outline.statements(source) for name in outline.facts(node).reads}
+    for goal in goals:
+        peers = [
+            d
+            for d in final
+            if d is not goal
+            and (d.source is source or d.name in known)
+            and not _ASIDE.search(d.name)
+            and (d.owner is None or d.owner is goal.owner or _is_base(d, goal))
+        ]
+        written = set()
+        for rank in range(2):
+            script = _Script(outline, goal, peers, rank)
+            if script.write() and (text := (*script.setup, "", *script.block)) not in written:
+                written.add(text)
+                setup, block = ("\n".join(lines) for lines in (script.setup, script.block))
+                yield goal.node, parsed(setup), parsed(block)
+
+
+def _is_final(outline: Outline, method: Definition) -> bool:
+    assert method.owner
+    same = [d for d in outline.definitions[method.owner.name] if d.source is method.source]
+    return same[-1].node is method.owner
+
+
+def _is_base(method: Definition, goal: Definition) -> bool:
+    bases = goal.owner.bases if goal.owner else []
+    return bool(method.owner and method.owner.name in map(last_name, bases))
+
+
+def _may_differentiate(outline: Outline, definition: Definition) -> bool:
+    if not outline.propagates(definition.node) or _FORWARD.search(definition.name.replace("forward_back", "")):
+        return False
+    hands_out = any(role(name) == "grads" for name in _returned(definition))
+    named = _BACKWARD.search(definition.name) or role(definition.name) == "cost"
+    return bool(named or hands_out or outline.trains(definition.node))
+
+
+def _returned(definition: Definition) -> list[str]:
+    """Return a name for each value of the function's longest `return`."""
+    longest: list[ast.expr] = []
+    for node in ast.walk(definition.node):
+        if isinstance(node, ast.Return) and node.value:
+            parts = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
+            longest = max(parts, longest, key=len)
+    return [last_name(part) for part in longest]
+
+
+@dataclass
+class _Script:
+    """A driver being written around `goal`. `rank` picks the next-best function for each job."""
+
+    outline: Outline
+    goal: Definition
+    peers: list[Definition]
+    rank: int
+    setup: list[str] = field(default_factory=list)
+    block: list[str] = field(default_factory=list)
+    bound: dict[str, str] = field(default_factory=dict)  # the author's name -> our variable
+    roles: dict[Role | None, str] = field(default_factory=dict)
+
+    def write(self) -> bool:
+        """Write the driver. Return False if the goal needs what nothing provides."""
+        goal, reached = self.goal, {d.node for d in self.outline.reach(self.goal.node)}
+        self.peers = [d for d in self.peers if d.node not in reached or _INITIAL.search(d.name)]
+        if goal.owner:
+            made = [d for d in (goal, *self.peers) if d.name == "__init__"]
+            arguments = self._arguments(made[0], sizes=True) if made else []
+            if goal.name == "__init__":
+                self.block.append(f"net_ = {goal.owner.name}({', '.join(arguments or [])})")
+                return True
+            self.setup.append(f"net_ = {goal.owner.name}({', '.join(arguments or [])})")
+            reached |= {d.node for method in made for d in self.outline.reach(method.node)}
+        wants = {role(name) for name in self._required(goal)}
+        start = self._best(_INITIAL, lambda d: d.name != "__init__" and self._draws(d))
+        if start and start.node not in reached and (wants & set(_PASSED) or start.owner or not wants):
+            self._call(start, self.setup, sizes=True)
+        forward = self._best(_FORWARD, lambda d: bool(self.outline.closure(d.node).products))
+        inside = any(_FORWARD.search(d.name) for d in self.outline.reach(goal.node))
+        if forward and not inside and not self._call(forward, self.block):
+            return False
+        cost = self._best(re.compile("(?i)cost|loss"), lambda d: not _BACKWARD.search(d.name))
+        if cost and forward and not any(role(d.name) == "cost" for d in self.outline.reach(goal.node)):
+            self._call(cost, self.block)
+        if not self._call(goal, self.block):
+            return False
+        update = self._best(_UPDATE, lambda d: self._only_updates(d))
+        if update and not self._steps(goal):
+            self._call(update, self.block)
+        return True
+
+    def _steps(self, goal: Definition) -> bool:
+        return any(_UPDATE.search(d.name) for d in self.outline.reach(goal.node))
+
+    def _draws(self, definition: Definition) -> bool:
+        facts = self.outline.closure(definition.node)
+        makes = any(re.search("rand|normal|uniform|zeros|ones", callee(c)) for c in facts.calls)
+        other = re.search("(?i)data|batch|adam|veloc|moment", definition.name)
+        return makes and not facts.products and not other
+
+    def _only_updates(self, definition: Definition) -> bool:
+        facts = self.outline.closure(definition.node)
+        return bool(facts.updates) and not facts.products
+
+    def _best(self, pattern: re.Pattern[str], fits: Callable[[Definition], bool]) -> Definition | None:
+        """Return the peer for a job: not a helper of another, and the closest to the goal."""
+        found = [d for d in self.peers if pattern.search(d.name) and fits(d)]
+        helpers = {d.node for peer in found for d in self.outline.reach(peer.node) if d is not peer}
+        found = [d for d in found if d.node not in helpers]
+
+        def distance(d: Definition) -> tuple[object, ...]:
+            ours, theirs = ({role(n) for n in x.parameters} & {*_OPTIONS} for x in (self.goal, d))
+            alike = SequenceMatcher(None, d.name, self.goal.name).ratio()
+            deep = ("deep" in d.name) != bool(re.search("(?i)^l_|deep", self.goal.name))
+            return d.owner is not self.goal.owner, len(theirs - ours), deep, -len(theirs), "zero" in d.name, -alike
+
+        found.sort(key=distance)
+        return found[min(self.rank, len(found) - 1)] if found else None
+
+    def _required(self, definition: Definition) -> list[str]:
+        names = definition.parameters
+        return names[: len(names) - len(definition.node.args.defaults)]
+
+    def _arguments(self, definition: Definition, *, sizes: bool = False) -> list[str] | None:
+        required = self._required(definition)
+        optional = [n for n in definition.parameters[len(required) :] if role(n) in ("x", "y")]
+        unknown = [name for name in required if role(name) is None] if sizes else []
+        guesses = ["sizes"] if len(unknown) == 1 else ["n_x", *["n_h"] * (len(unknown) - 2), "n_y"]
+        arguments = []
+        for name in required + optional:
+            found = f"{guesses[unknown.index(name)]}_" if name in unknown else self._value(name)
+            if found is None:
+                return None
+            arguments.append(f"{name}={found}" if name in optional else found)
+        return arguments
+
+    def _value(self, name: str) -> str | None:
+        meant = role(name)
+        if meant in ("x", "y", "pairs"):
+            return {"x": "X", "y": "Y", "pairs": "data"}[meant]
+        if name.lower() in self.bound:
+            return self.bound[name.lower()]
+        single = re.fullmatch(r"(?i)(w|b|theta|z|dw|db)_?\d*", name)
+        if meant in self.roles and meant and not single:
+            return self.roles[meant]
+        if meant == "params":
+            self.bound[name.lower()] = f"{name}_"
+            self.roles.setdefault("params", f"{name}_")
+            self.setup.append(f"{name}_ = course_parameters({name!r})")
+            return f"{name}_"
+        return None if meant in _PASSED else f"{name}_"
+
+    def _call(self, definition: Definition, into: list[str], *, sizes: bool = False) -> bool:
+        arguments = self._arguments(definition, sizes=sizes)
+        if arguments is None:
+            return False
+        names = _returned(definition)
+        usual = self._usual(definition, len(names))
+        targets = []
+        for position, name in enumerate(names):
+            meant = role(name) if role(name) in (*_PASSED[:-1], "cost") else usual[position]
+            meant = usual[position] if len(names) == 1 and usual[0] else meant
+            variable = self.bound.get(name.lower()) or f"{name or meant or 'value'}_"
+            if meant == "params" and len(names) == 1:
+                variable = self.roles.get("params", variable)
+            targets.append(variable)
+            self.bound |= {name.lower(): variable} if name else {}
+            if meant and not (meant == "params" and re.search(r"\d|^[wWb]$", name)):
+                self.roles[meant] = variable
+        call = f"{'net_.' if definition.owner else ''}{definition.name}({', '.join(arguments)})"
+        into.append(f"{', '.join(targets)} = {call}" if targets else call)
+        return True
+
+    def _usual(self, definition: Definition, count: int) -> list[Role | None]:
+        """Return the roles that such a function's results have in the course."""
+        usual: list[Role | None] = []
+        if definition is self.goal:
+            usual = ["grads"] if count == 1 else []
+        elif _FORWARD.search(definition.name):
+            only: Role = "cache" if role(_returned(definition)[0] if count else "") == "cache" else "output"
+            usual = ["output", "cache"] if count == 2 else [only] if count == 1 else []
+        elif _INITIAL.search(definition.name) or _UPDATE.search(definition.name):
+            usual = ["params"] if count == 1 else []
+        return [*usual, *[None] * count]

@@ -1,0 +1,151 @@
+"""Find every training path of a submission, and every option that each one offers."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.outline import DEFINITIONS
+from gradcheck.audit.bind.plans import Draft, Plan, drafts, plans
+from gradcheck.audit.bind.program import Program
+from gradcheck.audit.bind.search import Lost, search
+from gradcheck.audit.bind.wiring import Wiring, wire
+from gradcheck.audit.load import Source
+
+_MOST_NETWORKS, _MOST_SEARCHES = 12, 40
+_SWITCHED_ON = {"penalty": 0.7, "keep": 0.75, "drop": 0.25}
+
+
+@dataclass
+class Discovery:
+    """The training paths that run, and those that could not be made to."""
+
+    program: Program
+    wirings: list[Wiring] = field(default_factory=list)
+    lost: list[Lost] = field(default_factory=list)
+
+    def covered(self, *, weak: bool = True) -> set[ast.AST]:
+        """Return the nodes that the wired steps run."""
+        sound = (w for w in self.wirings if weak or w.quality[0])
+        return {node for wiring in sound for node in executed(wiring)}
+
+
+def executed(wiring: Wiring) -> set[ast.AST]:
+    """Return the nodes that a step runs."""
+    sites = wiring.runner.program.sites
+    return {sites[site].node for site in wiring.probe.trial.visits}
+
+
+def discover(program: Program, seed: int) -> Discovery:
+    """Wire the submission's own drivers, and then whatever gradient code they leave unrun."""
+    found, outline = Discovery(program), program.outline
+    done: set[Draft] = set()
+    habits: set[str] = set()
+    searches = 0
+    sources = sorted(program.submission.sources, key=lambda s: not _has_driver(program, s))
+    for draft in (draft for source in sources for draft in drafts(program, source)):
+        covered = found.covered(weak=False)
+        if done.intersection(draft.within) or not _is_worth_composing(found, draft, covered):
+            continue
+        novel = not covered.issuperset(outline.closure(*draft.block).products)
+        results: list[Wiring | Lost] = []
+        for plan in plans(program, draft):
+            if searches >= _MOST_SEARCHES or not (novel or _habits(program, plan) - habits):
+                break
+            searches += 1
+            results.append(result := search(program, plan, seed))
+            if isinstance(result, Wiring) and result.quality[0]:
+                done.add(draft)
+                habits |= _habits(program, plan)
+                break
+        if wirings := [result for result in results if isinstance(result, Wiring)]:
+            _add(found, max(wirings, key=lambda wiring: wiring.quality))
+        elif lost := [result for result in results if isinstance(result, Lost)]:
+            found.lost.append(max(lost, key=lambda each: each.misses[0].progress))
+        if len(found.wirings) >= _MOST_NETWORKS:
+            break
+    return found
+
+
+def _has_driver(program: Program, source: Source) -> bool:
+    script = program.outline.statements(source)
+    return any(program.outline.trains(n) for n in script if not isinstance(n, DEFINITIONS))
+
+
+def _is_worth_composing(found: Discovery, draft: Draft, covered: set[ast.AST]) -> bool:
+    """Beside the author's own driver, only a whole training function is a path of its own."""
+    if draft.goal is None:
+        return True
+    outline = found.program.outline
+    if any(node in covered for node in outline.facts(draft.goal).calls + outline.facts(draft.goal).products):
+        return False
+    driven = any(w.quality[0] and w.runner.plan.draft.origin != "composed" for w in found.wirings)
+    return not driven or outline.trains(draft.goal)
+
+
+def _habits(program: Program, plan: Plan) -> set[str]:
+    """Return what a plan calls and the words that it passes: what could make it another network."""
+    outline = program.outline
+    nodes = [n for n in (*plan.setup, *plan.draft.block) if not isinstance(n, DEFINITIONS)]
+    calls = [c for n in nodes for c in outline.facts(n).calls if callee(c) in outline.definitions]
+    given = [a for call in calls for a in (*call.args, *(k.value for k in call.keywords))]
+    words = {a.value for a in given if isinstance(a, ast.Constant) and isinstance(a.value, str)}
+    passed = {last_name(argument) for argument in given} & outline.definitions.keys()
+    return {*words, *passed, *map(callee, calls)}
+
+
+def _add(found: Discovery, wiring: Wiring) -> None:
+    """Keep a wiring, unless a sound one runs the same arithmetic. It replaces unsound ones."""
+
+    def arithmetic(each: Wiring) -> set[ast.AST]:
+        return {node for node in executed(each) if isinstance(node, ast.BinOp | ast.AugAssign)}
+
+    ours = arithmetic(wiring)
+    for other in list(found.wirings):
+        theirs = arithmetic(other)
+        same = len(ours & theirs) > 0.7 * min(len(ours), len(theirs))
+        if same and not other.quality[0] and wiring.quality > other.quality:
+            found.wirings.remove(other)
+        elif (ours <= theirs and _layers(other) == _layers(wiring)) or (same and not wiring.quality[0]):
+            return
+    found.wirings.append(wiring)
+
+
+def _layers(wiring: Wiring) -> object:
+    return wiring.chain and [layer.activation for layer in wiring.chain.layers]
+
+
+def variants(wiring: Wiring, seed: int) -> Iterator[tuple[str, str, Wiring]]:
+    """Yield the key, a description and the wiring of each option that the step offers."""
+    assert wiring.survey.supply is not None
+    offered = wiring.survey.supply.offered
+    changes = [(key, value) for key, value in _SWITCHED_ON.items() if key in offered]
+    for word in offered.keys() - {*_SWITCHED_ON, "rate"}:
+        changes += [(word, other) for other in _alternatives(wiring, word)]
+    for key, value in sorted(changes, key=str)[:12]:
+        other = wire(replace(wiring.runner, options={**wiring.runner.options, key: value}), seed)
+        if isinstance(other, Wiring) and other.quality >= wiring.quality and _is_apt(wiring, other):
+            yield key, f"{offered[key]}={value!r}", replace(other, faithful=wiring.faithful)
+
+
+def _alternatives(wiring: Wiring, word: str) -> list[str]:
+    """Return the other words that the code compares with whatever it compares with `word`."""
+    outline, plan = wiring.runner.program.outline, wiring.runner.plan
+    groups: dict[str, set[str]] = {}
+    for comparison in outline.closure(*plan.setup, *plan.draft.block).comparisons:
+        constants = (n for n in ast.walk(comparison.comparators[0]) if isinstance(n, ast.Constant))
+        words = {constant.value for constant in constants if isinstance(constant.value, str)}
+        groups.setdefault(last_name(comparison.left), set()).update(words)
+    return sorted({other for words in groups.values() if word in words for other in words} - {word})
+
+
+def _is_apt(base: Wiring, other: Wiring) -> bool:
+    """Another output activation needs another loss, and softmax is for the output alone."""
+    if "softmax" in other.runner.options.values():
+        return False
+    if not base.chain or not other.chain:
+        return bool(base.chain) == bool(other.chain)
+    *hidden, last = base.chain.layers
+    alike = all(layer.activation == last.activation for layer in hidden) and bool(hidden)
+    squared = not any(cost.logarithmic for cost in base.costs)
+    return other.chain.layers[-1].activation == last.activation or (alike and squared and bool(base.costs))

@@ -1,0 +1,250 @@
+"""What statements read, write and reach, without running them."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from gradcheck.audit.bind.instrument import callee, last_name, tag
+from gradcheck.audit.bind.standins import OPTIMISER_NAMES
+from gradcheck.audit.load import Source
+
+DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
+IMPORTS = (ast.Import, ast.ImportFrom)
+_TRANSPOSES = frozenset(("T", "transpose", "outer", "einsum", "tensordot", "swapaxes"))
+
+
+@dataclass(slots=True)
+class Facts:
+    """About one statement. `touches` are the names whose values it may change in place."""
+
+    reads: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
+    binds: set[str] = field(default_factory=set)
+    touches: set[str] = field(default_factory=set)
+    declared: set[str] = field(default_factory=set)
+    attributes: set[str] = field(default_factory=set)
+    calls: list[ast.Call] = field(default_factory=list)
+    comparisons: list[ast.Compare] = field(default_factory=list)
+    products: list[ast.AST] = field(default_factory=list)
+    updates: list[ast.AST] = field(default_factory=list)
+
+    def absorb(self, other: "Facts") -> None:
+        """Add what is known of a part of the statement."""
+        self.reads |= other.reads
+        self.binds |= other.binds
+        self.touches |= other.touches
+        self.declared |= other.declared
+        self.attributes |= other.attributes
+        self.calls += other.calls
+        self.comparisons += other.comparisons
+        self.products += other.products
+        self.updates += other.updates
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """A function, a method, a class, or a top-level name for a lambda."""
+
+    name: str
+    source: Source
+    node: Any
+    owner: ast.ClassDef | None = None
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of the positional arguments, without `self`."""
+        if not isinstance(self.node, ast.FunctionDef):
+            return []
+        names = [argument.arg for argument in self.node.args.posonlyargs + self.node.args.args]
+        static = any(last_name(node) == "staticmethod" for node in self.node.decorator_list)
+        return names[1:] if self.owner and not static else names
+
+
+def root(node: ast.AST) -> str | None:
+    """Return `net` for `net.layers[0].W`."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _is_update(node: Any) -> bool:
+    """Tell whether a node has the look of `W -= step`, `W = W + step` or `W - rate * dW`."""
+    if isinstance(node, ast.AugAssign):
+        return isinstance(node.op, ast.Add | ast.Sub) and not isinstance(node.value, ast.Constant)
+    if isinstance(node, ast.Assign):
+        value, target = node.value, last_name(node.targets[0])
+        if isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add | ast.Sub):
+            return target in (last_name(value.left), last_name(value.right))
+        return isinstance(value, ast.Call) and callee(value) in ("add", "subtract")
+    scaled = isinstance(node.right, ast.BinOp | ast.Call) and bool(last_name(node.left))
+    return scaled and isinstance(node.op, ast.Sub)
+
+
+def _is_main_guard(node: ast.stmt) -> bool:
+    test = getattr(node, "test", None)
+    return isinstance(test, ast.Compare) and last_name(test.left) == "__name__"
+
+
+def flattened(body: Iterable[ast.stmt], *, main: bool = True) -> Iterator[ast.stmt]:
+    """Yield statements, opening `with`, `try` and (for a script) the `__main__` guard."""
+    for node in body:
+        if isinstance(node, ast.If) and _is_main_guard(node):
+            yield from flattened(node.body if main else ())
+        elif isinstance(node, ast.With | ast.Try):
+            yield from flattened(node.body, main=main)
+        else:
+            yield node
+
+
+class Outline:
+    """The statements of some sources, and a call graph that goes by names alone."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.trees = {source.file: ast.parse(source.text) for source in sources}
+        self.definitions: dict[str, list[Definition]] = defaultdict(list)
+        self._facts: dict[ast.AST, Facts] = {}
+        self._reach: dict[ast.AST, tuple[Definition, ...]] = {}
+        for source in sources:
+            for node in flattened(self.trees[source.file].body):
+                self._define(source, node, None)
+
+    def _define(self, source: Source, node: ast.stmt, owner: ast.ClassDef | None) -> None:
+        if isinstance(node, DEFINITIONS):
+            self.definitions[node.name].append(Definition(node.name, source, node, owner))
+        if isinstance(node, ast.ClassDef):
+            for member in node.body:
+                self._define(source, member, node)
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda):
+            name = last_name(node.targets[0])
+            self.definitions[name].append(Definition(name, source, node))
+
+    def statements(self, source: Source) -> list[ast.stmt]:
+        """Return the top-level statements of a source, as a script runs them."""
+        return list(flattened(self.trees[source.file].body))
+
+    def facts(self, node: ast.AST) -> Facts:
+        """Return the facts of a statement. A function reads and touches only its globals."""
+        if node not in self._facts:
+            found = self._facts[node] = Facts()
+            self._gather(node, found)
+            if isinstance(node, ast.FunctionDef):
+                local = found.binds - found.declared
+                found.reads = {name: None for name in found.reads if name not in local}
+                found.touches = (found.touches - local) | (found.declared & found.binds)
+            if isinstance(node, DEFINITIONS):
+                found.binds = {node.name}
+        return self._facts[node]
+
+    def _gather(self, node: Any, found: Facts) -> None:
+        kind = type(node)
+        if kind is ast.Name:
+            if type(node.ctx) is ast.Load:
+                found.reads[node.id] = None
+            else:
+                found.binds.add(node.id)
+            return
+        if kind is ast.Attribute or kind is ast.Subscript:
+            if kind is ast.Attribute:
+                found.attributes.add(node.attr)
+            if type(node.ctx) is not ast.Load:
+                found.touches.add(root(node) or "")
+        elif kind is ast.Call:
+            found.calls.append(node)
+            if tag(node) == "product":
+                found.products.append(node)
+            if callee(node) in OPTIMISER_NAMES:
+                found.updates.append(node)
+        elif kind is ast.BinOp or kind is ast.Assign or kind is ast.AugAssign:
+            self._arithmetic(node, found)
+        elif kind is ast.Compare:
+            found.comparisons.append(node)
+        elif kind is ast.arg:
+            found.binds.add(node.arg)
+        elif kind is ast.alias:
+            found.binds.add(node.asname or node.name.partition(".")[0])
+        elif kind is ast.Global:
+            found.declared.update(node.names)
+        elif kind is ast.Expr and type(node.value) is ast.Call:
+            found.touches.add(root(getattr(node.value.func, "value", node)) or "")
+        for name in node._fields:
+            value = getattr(node, name, None)
+            for child in value if type(value) is list else (value,):
+                if isinstance(child, DEFINITIONS):
+                    found.absorb(self.facts(child))
+                elif isinstance(child, ast.AST) and child._fields:
+                    self._gather(child, found)
+
+    @staticmethod
+    def _arithmetic(node: Any, found: Facts) -> None:
+        if _is_update(node):
+            found.updates.append(node)
+        if type(node) is ast.AugAssign and type(node.target) is ast.Name:
+            found.reads[node.target.id] = None
+        if type(node) is ast.BinOp:
+            entries = type(node.left) is type(node.right) is ast.Subscript
+            if type(node.op) is ast.MatMult or (entries and type(node.op) is ast.Mult):
+                found.products.append(node)
+
+    def reach(self, node: ast.AST) -> tuple[Definition, ...]:
+        """Return every function that a statement might call, directly or not."""
+        if node not in self._reach:
+            found: dict[Definition, None] = {}
+            waiting = [self.facts(node)]
+            while waiting:
+                facts = waiting.pop()
+                for definition in self._named(facts):
+                    if definition not in found:
+                        found[definition] = None
+                        waiting.append(self.facts(definition.node))
+            self._reach[node] = tuple(found)
+        return self._reach[node]
+
+    def _named(self, facts: Facts) -> Iterator[Definition]:
+        for name in (*facts.reads, *sorted(facts.attributes)):
+            for definition in self.definitions.get(name, ()):
+                if isinstance(definition.node, ast.ClassDef):
+                    made = self.definitions.get("__init__", ())
+                    yield from (method for method in made if method.owner is definition.node)
+                elif definition.owner is None or name in facts.attributes:
+                    yield definition
+        unknown = (call.func for call in facts.calls if callee(call) not in self.definitions)
+        if "__call__" in self.definitions and any(self._is_instance(f) for f in unknown):
+            yield from self.definitions["__call__"]
+
+    def _is_instance(self, function: ast.expr) -> bool:
+        return root(function) == "self" or last_name(function) in self.assigned
+
+    @cached_property
+    def assigned(self) -> set[str]:
+        """Every name that is assigned anywhere."""
+        names = (node for tree in self.trees.values() for node in ast.walk(tree))
+        return {n.id for n in names if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+
+    def closure(self, *nodes: ast.AST) -> Facts:
+        """Return the facts of statements together with those of all that they reach."""
+        found = Facts()
+        for node in dict.fromkeys([*nodes, *(d.node for n in nodes for d in self.reach(n))]):
+            found.absorb(self.facts(node))
+        return found
+
+    def propagates(self, *nodes: ast.AST) -> bool:
+        """Tell whether statements might send an error backwards through a product."""
+        facts = self.closure(*nodes)
+        transposes = _TRANSPOSES & (facts.attributes | facts.reads.keys())
+        return len(facts.products) > 1 or bool(facts.products and transposes)
+
+    def trains(self, *nodes: ast.AST) -> bool:
+        """Tell whether statements might take a step of gradient descent."""
+        return bool(self.closure(*nodes).updates) and self.propagates(*nodes)
+
+    def signature(self, call: ast.Call) -> list[str]:
+        """Return the parameter names of what a call most likely calls."""
+        for definition in reversed(self.definitions.get(callee(call), ())):
+            if isinstance(definition.node, ast.ClassDef):
+                made = self.definitions.get("__init__", ())
+                return next((m.parameters for m in made if m.owner is definition.node), [])
+            if len(definition.parameters) >= len(call.args):
+                return definition.parameters
+        return []

@@ -1,0 +1,97 @@
+"""What a name suggests that a value is for.
+
+A role only proposes a wiring. Whether the wiring holds is decided by running it.
+"""
+
+import re
+from functools import cache
+from typing import Literal
+
+Role = Literal[
+    "flag", "seed", "rate", "momentum", "penalty", "keep", "drop", "epochs", "sizes", "n_x",
+    "n_y", "n_h", "m", "batch", "grads", "cache", "cost", "output", "params", "y", "x", "pairs",
+    "activation", "index",
+]  # fmt: skip
+
+_COUNT = r"(n|no|nb|num|number|size|sizes|sz|dim|dims|count|cnt|nodes|neurons|units|len|length)"
+_IN = r"(x|in|inp|ins|input|inputs|feature|features|feat|feats|pixels|attributes|entradas?)"
+_OUT = r"(y|out|outs|output|outputs|class|classes|cls|label|labels|targets?|categories|salidas?)"
+_HIDDEN = r"(h|hid|hidden|hiddens|ocultas?)"
+_EXAMPLES = r"(samples?|examples?|train|training|data|points|obs|instances|rows|records|patterns)"
+
+
+def _word(words: str) -> str:
+    return rf"(^|_)({words})(_|$)"
+
+
+def _counted(what: str) -> str:
+    return rf"(?=.*{_word(_COUNT)})(?=.*{_word(what)})"
+
+
+# The first match wins. Names are lower-cased and split into words, with digits dropped.
+_PATTERNS: tuple[tuple[Role, str], ...] = (
+    ("flag", r"^(print|verbose|verbosity|show|plot|debug|display|monitor|is_?plot|visuali[sz]e)"),
+    ("seed", r"seed|random_state"),
+    ("keep", r"keep_?(prob|rate|p$)|^p_keep|^keep$"),
+    ("drop", r"drop_?(out|prob|rate)|^p_drop|^drop$"),
+    ("penalty", _word("lambda|lambd|lamb|lam|lmbda|lmbd|lmd|lamda|reg|regulari[sz]ation|penalty")),
+    ("penalty", r"weight_decay|^l_?(reg|coef|coeff)$"),
+    ("momentum", r"momentum|^mu$|^beta$"),
+    ("rate", r"^(?!.*decay).*learn(ing)?_?(rate|r$|coef|factor|step)|^l_rate$|^step_?size$"),
+    ("rate", r"^(lr|eta|alpha|alfa|rate|lrate|tasa|init_lr|lr_rate)$"),
+    ("batch", r"batch_?(size|sz|len)|^bs$|size_(of_)?(mini_?)?batch|^mb_size$"),
+    ("epochs", r"epochs?($|_)|epocas|epoches|(^|_)(max)?iter(s|ations?)?($|_)|passes|^niter"),
+    ("epochs", _word("steps|itr|itrs|loops|cycles|rounds")),
+    ("n_x", rf"{_counted(_IN)}|^(nx|nin|ni|d_in|fan_in|inodes|inputnodes|ninputs?|dim|inputsize)$"),
+    ("n_y", rf"{_counted(_OUT)}|^(ny|nout|no|d_out|fan_out|onodes|outputnodes|noutputs?)$"),
+    ("n_y", r"^(outputsize|numlabels|nclasses)$"),
+    ("sizes", r"^(?!.*hidden)(.*layers?_(dims?|sizes?|dimensions?|structure|list|neurons|nodes))"),
+    ("sizes", r"^(sizes|dims|layers|widths|dimensions|topology|structure|shape|neurons|capas)$"),
+    ("sizes", r"architecture|^(nn|net|network)_(structure|shape|sizes?|dims|layers)$"),
+    ("n_h", rf"{_counted(_HIDDEN)}|^(nh|nhid|hidden|hdim|nn_hdim|hnodes|hiddennodes|nhidden)$"),
+    ("n_h", r"^(hidden_layers?|hiddensize)$"),
+    ("m", rf"^m(_train)?$|{_counted(_EXAMPLES)}"),
+    ("grads", r"grad|nabla|deriv|^d_?(w|b|theta|weights?|bias|biases)$|^deltas?_(w|b)"),
+    ("cache", r"cache|memory|memo|^store$|forward_(values|vars|pass)|^activations$"),
+    ("activation", r"^(hidden_|output_)?(activation|act)(_(fn|func|function|name|type))?s?$"),
+    ("cost", rf"{_word('cost|costs|loss|losses|objective|coste|costo')}|^j$"),
+    ("output", r"^(a_?l|a|out|output|probs?|scores|h|y_?hat|y_?preds?|pred(s|ictions?|icted)?)$"),
+    ("params", r"param|theta|weight|^(w|b|bias|biases|model|network|net|pesos)$"),
+    ("y", _word("y|ys|yb|labels?|targets?|expected|desired|truth|onehot|answers?|outputs")),
+    ("y", r"^(y_?tr.*|train_?y|t|t_train|y_?batch|ydata|datay|ytest|testy|salidas?)$"),
+    ("x", _word("x|xs|xb|inputs?|inp|features?|feats|images?|imgs?|patterns?|entradas?")),
+    ("x", r"^(x_?tr.*|train_?x|x_?batch|xdata|datax|xtest|testx)$"),
+    ("pairs", _word("data|dataset|batch|samples?|examples?|set|pairs|train|training|rows?")),
+    ("index", r"^(i|j|k|it|idx|index|e|ep|step)$"),
+)
+_HELD_OUT = re.compile(r"(?i:test|valid|eval)|(^|_)(val|dev|cv)($|_)|Val")
+
+
+def words(name: str) -> str:
+    """Return `trainX2` as `train_x`."""
+    split = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|\d+", "_", name)
+    return re.sub(r"_+", "_", split.lower()).strip("_")
+
+
+@cache
+def role(name: str) -> Role | None:
+    """Return the role that a variable's name suggests.
+
+    >>> role("learningRate"), role("train_set_x"), role("n_hidden"), role("q")
+    ('rate', 'x', 'n_h', None)
+    """
+    if re.match(r"(?i)l_?2($|_(reg|lam|pen|coef))", name):
+        return "penalty"
+    spelt = words(name)
+    return next((found for found, pattern in _PATTERNS if re.search(pattern, spelt)), None)
+
+
+def is_held_out(name: str) -> bool:
+    """Tell whether a name speaks of test or validation data."""
+    return bool(_HELD_OUT.search(name))
+
+
+def stem(name: str) -> str:
+    """Return what a gradient's name and its parameter's name share: `w1` for `dW1` and `W1`."""
+    plain = re.sub(r"[\W_]", "", name.lower())
+    return re.sub(r"^(gradients?|grads?|nabla|delta|del|d[jle]d|d|g)(?=.)|grad(ient)?s?$", "", plain)

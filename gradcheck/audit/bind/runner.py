@@ -1,0 +1,80 @@
+"""Run a plan from the top. Every run builds the program's state afresh, so none leaks."""
+
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from gradcheck.audit.bind.absent import Absent
+from gradcheck.audit.bind.forms import Form
+from gradcheck.audit.bind.monitor import Lap, Monitor, Stop, Survey, Taps, Trial, reseed
+from gradcheck.audit.bind.plans import Plan
+from gradcheck.audit.bind.program import Program
+from gradcheck.audit.bind.supply import Options, Supply
+from gradcheck.subject import Array
+
+Watcher = TypeVar("Watcher", bound=Monitor)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A plan, with a form for its data and a setting for its options."""
+
+    program: Program
+    plan: Plan
+    form: Form
+    options: Options = field(default_factory=dict)
+
+    def survey(self, X: Array, Y: Array) -> Survey:
+        """Run with the author's own parameters, to see which loops change what."""
+        return self._run(Survey(self.program.sites, Supply(self.form, X, Y, self.options)))
+
+    def trial(
+        self,
+        lap: Lap,
+        values: Sequence[Array],
+        batch: tuple[Array, Array],
+        *,
+        watch: Collection[int] | None = (),
+        taps: Taps | None = None,
+        tail: bool = False,
+        steps: int = 1,
+    ) -> Trial:
+        """Run one step from the given values of the lap's slots. See `Trial`."""
+        supply = Supply(self.form, *batch, self.options)
+        sites = self.program.sites
+        trial = Trial(sites, supply, lap, values, watch=watch, taps=taps, tail=tail, steps=steps)
+        return self._run(trial)
+
+    def _run(self, monitor: Watcher) -> Watcher:
+        program, plan, supply = self.program, self.plan, monitor.supply
+        assert supply is not None
+        source = plan.draft.source
+        scope = program.namespace(source)
+        scope["course_parameters"] = supply.parameters
+        for name in plan.holes:
+            scope.setdefault(name, supply.fill(name, Absent(f"`{name}`")))
+        data = {name: supply.fill(name, None, meant) for name, meant in plan.data.items()}
+        scope.update(data)
+        program.watch(monitor)
+        reseed()
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            try:
+                for node in plan.setup:
+                    if error := program.attempt(source, node, scope):
+                        monitor.setup_errors.append(error)
+                        for name in program.outline.facts(node).binds:
+                            if isinstance(scope[name], Absent):
+                                scope[name] = supply.fill(name, scope[name])
+                    scope.update(data)
+                monitor.enter_block(written_out=plan.draft.origin == "loop")
+                for node in (plan.loop, *(plan.epilogue if isinstance(monitor, Trial) else ())):
+                    exec(program.code(source, node), scope)
+            except Stop:
+                pass
+            except (Exception, SystemExit) as error:
+                if not isinstance(monitor, Trial) or monitor.after is None:
+                    monitor.error = error
+        return monitor

@@ -1,0 +1,199 @@
+"""What a submission gets when it imports something that is not its own."""
+
+import importlib
+import sys
+from collections.abc import Iterator
+from functools import cache
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from gradcheck.audit.bind.absent import Absent, Fatal
+
+FRAMEWORKS = frozenset(
+    ("torch", "tensorflow", "keras", "jax", "autograd", "theano", "mxnet", "paddle", "chainer")
+)
+# The rest of the standard library reaches files, processes or the network, or only wastes time.
+_HARMLESS = frozenset(
+    "__future__ abc array bisect builtins cmath collections contextlib copy dataclasses "  # noqa: SIM905
+    "datetime decimal enum fractions functools heapq itertools math numbers operator pprint "
+    "random re statistics string textwrap time timeit types typing typing_extensions "
+    "warnings".split()
+)
+_FILES = "load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt"
+_SETTINGS = "seterr set_printoptions"
+
+# Source text, so that it is traced like the author's own code.
+ACTIVATIONS = """
+import numpy as np
+
+def sigmoid(Z):
+    A = 1 / (1 + np.exp(-Z))
+    return RESULT
+
+def relu(Z):
+    A = np.maximum(0, Z)
+    return RESULT
+
+def sigmoid_backward(dA, Z):
+    A = 1 / (1 + np.exp(-Z))
+    return dA * A * (1 - A)
+
+def relu_backward(dA, Z):
+    return dA * (Z > 0)
+"""
+OPTIMISERS = """
+import numpy as np
+from types import SimpleNamespace
+
+def minimize(fun, x0, args=(), method=None, jac=None, **options):
+    args = args if isinstance(args, tuple) else (args,)
+    theta = np.array(x0, dtype=float).flatten()
+    for _ in range(2):
+        cost = fun(theta, *args)
+        cost, gradient = (cost, jac(theta, *args)) if callable(jac) else cost
+        theta = theta - np.asarray(gradient).flatten()
+    return SimpleNamespace(x=theta, fun=cost)
+
+def fmin_cg(f, x0, fprime=None, args=(), **options):
+    return minimize(f, x0, args, jac=fprime).x
+
+def fmin_tnc(func, x0, fprime=None, args=(), **options):
+    return minimize(func, x0, args, jac=fprime).x, 0, 0
+
+fmin_bfgs = fmin_ncg = fmin_cg
+fmin_l_bfgs_b = fmin_tnc
+"""
+OPTIMISER_NAMES = frozenset(
+    ("minimize", "fmin_cg", "fmin_bfgs", "fmin_ncg", "fmin_tnc", "fmin_l_bfgs_b")
+)
+
+
+class Partial(ModuleType):
+    """A module of which we supply some names. All others are absent."""
+
+    def __init__(self, name: str, names: dict[str, Any]) -> None:
+        super().__init__(name)
+        vars(self).update(names)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return library(f"{self.__name__}.{name}")
+
+
+class _Progress:
+    """A progress bar that only iterates."""
+
+    def __init__(self, iterable: Any = (), *args: Any, **kwargs: Any) -> None:
+        self._iterable = iterable
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._iterable)
+
+    def __getattr__(self, name: str) -> Absent:
+        return Absent("tqdm")
+
+    def __enter__(self) -> "_Progress":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        return None
+
+
+def _softmax(x: Any, axis: int | None = None) -> Any:
+    return np.exp(x - _logsumexp(x, axis, keepdims=True))
+
+
+def _logsumexp(x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
+    return np.logaddexp.reduce(x, axis=axis, keepdims=keepdims)
+
+
+def _unshuffled(*arrays: Any, **options: Any) -> Any:
+    return arrays[0] if len(arrays) == 1 else arrays
+
+
+def _unsplit(*arrays: Any, **options: Any) -> list[Any]:
+    return [array for array in arrays for _ in range(2)]
+
+
+def _random() -> ModuleType:
+    """NumPy's random numbers, where even an unseeded generator follows the global seed."""
+
+    def seeded(make: Any) -> Any:
+        return lambda seed=None: make(np.random.randint(2**31) if seed is None else seed)  # noqa: NPY002
+
+    module = ModuleType("numpy.random")
+    vars(module).update(vars(np.random))
+    makers = ("seed", "default_rng", "RandomState")
+    vars(module).update({name: seeded(getattr(np.random, name)) for name in makers})
+    return module
+
+
+def _numpy() -> ModuleType:
+    """NumPy without files, with the names that old versions had, and in double precision."""
+    module = ModuleType("numpy")
+    names = {name: value for name, value in vars(np).items() if name != "__path__"}
+    old = {
+        "int": int, "float": float, "bool": bool, "object": object, "str": str,
+        "float_": np.float64, "Inf": np.inf, "infty": np.inf, "NaN": np.nan, "NINF": -np.inf,
+        "mat": np.asmatrix, "product": np.prod, "round_": np.round, "row_stack": np.vstack,
+        "alltrue": np.all, "in1d": np.isin, "math": importlib.import_module("math"),
+        "asscalar": lambda a: a.item(), "asfarray": lambda a, dtype=float: np.asarray(a, float),
+    }  # fmt: skip
+    double = dict.fromkeys(("float16", "float32", "float128", "longdouble"), np.float64)
+    absent = {name: Absent(f"np.{name}") for name in f"{_FILES} {_SETTINGS}".split()}
+    vars(module).update(names)
+    vars(module).update(random=library("numpy.random"), **old, **double, **absent)
+    vars(module)["__all__"] = [*np.__all__, "mat", "asfarray"]
+    return module
+
+
+@cache
+def library(name: str) -> Any:
+    """Return the module that a submission gets for `import name`."""
+    top = name.partition(".")[0]
+    if name in ("numpy", "cupy", "pylab"):
+        return _numpy() if name == "numpy" else Partial(name, vars(library("numpy")))
+    if name == "numpy.random":
+        return _random()
+    if top in ("ctypes", "signal"):
+        return Fatal(name)
+    if name == "time":
+        return SimpleNamespace(**{**vars(importlib.import_module(name)), "sleep": Absent(name)})
+    if top in _HARMLESS or top == "numpy":
+        try:
+            return importlib.import_module(name)
+        except ImportError:
+            return Absent(name)
+    if top == "tqdm":
+        bars = dict.fromkeys(("tqdm", "tqdm_notebook"), _Progress)
+        return Partial(name, {**bars, "trange": lambda *args, **_: _Progress(range(*args))})
+    supplied: dict[str, dict[str, Any]] = {
+        "scipy": {"dot": np.dot, "exp": np.exp, "random": library("numpy.random")},
+        "scipy.special": {
+            "expit": lambda z: np.exp(-np.logaddexp(0, -z)),
+            "softmax": _softmax,
+            "logsumexp": _logsumexp,
+            "xlogy": lambda x, y: x * np.log(y),
+        },
+        "scipy.stats": {
+            "truncnorm": lambda *_, loc=0, scale=1: SimpleNamespace(
+                rvs=lambda size: loc + scale * np.random.uniform(-1, 1, size)  # noqa: NPY002
+            )
+        },
+        "sklearn": {},
+        "sklearn.utils": {"shuffle": _unshuffled},
+        "sklearn.model_selection": {"train_test_split": _unsplit},
+        "six": {},
+        "six.moves": {"range": range, "xrange": range, "zip": zip},
+        "past": {},
+        "past.builtins": {"xrange": range},
+        "numba": dict.fromkeys(
+            ("jit", "njit"), lambda f=None, **_: f if callable(f) else lambda g: g
+        ),
+        "sys": {"float_info": sys.float_info, "maxsize": sys.maxsize, "exit": Fatal("sys.exit()")},
+        "os": {end: Fatal(f"os.{end}()") for end in ("_exit", "abort", "kill", "fork")},
+    }
+    return Partial(name, supplied[name]) if name in supplied else Absent(name)

@@ -1,0 +1,159 @@
+"""Stand in for absent values by their roles, and turn the knobs that a program offers."""
+
+import ast
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gradcheck.audit.bind.absent import Absent
+from gradcheck.audit.bind.forms import Form
+from gradcheck.audit.bind.instrument import Site, last_name
+from gradcheck.audit.bind.outline import root
+from gradcheck.audit.bind.roles import Role, role
+from gradcheck.subject import Array, course_shapes
+
+# Keyed by a role, or by the text of an option such as "tanh".
+Options = Mapping[str, Any]
+
+_NEUTRAL: dict[Role | None, Any] = {
+    "flag": True, "seed": 1, "rate": 0.375, "momentum": 0.5, "penalty": 0.0, "keep": 1.0,
+    "drop": 0.0, "epochs": 1000, "index": 1,
+}  # fmt: skip
+_KNOBS = ("rate", "penalty", "keep", "drop")
+
+
+@dataclass
+class Supply:
+    """The values for one run. It notes the knobs `offered`, and the sizes that it `chose`."""
+
+    form: Form
+    X: Array
+    Y: Array
+    options: Options = field(default_factory=dict)
+    offered: dict[str, str] = field(default_factory=dict)
+    chose: set[str] = field(default_factory=set)
+    unfilled: list[str] = field(default_factory=list)
+    _widths: dict[str, int] = field(default_factory=dict)
+
+    def fill(self, name: str, absent: Any, meant: Role | None = None) -> Any:
+        """Return a value fit for `name`, or `absent` if its role is unknown."""
+        form, meant = self.form, meant or role(name)
+        if meant in ("sizes", "n_h", "n_x", "n_y", "m"):
+            self.chose.add(meant)
+        match meant:
+            case "x":
+                return form.inputs(self.X)
+            case "y":
+                return form.labels(self.Y)
+            case "pairs":
+                return form.together(self.X, self.Y)
+            case "n_x" | "n_y" | "m":
+                return getattr(form, meant)
+            case "batch":
+                return form.m
+            case "sizes":
+                return [form.n_x, *form.hidden, form.n_y]
+            case "n_h" if re.search(r"(?i)^(?!n_|num).*(dims|sizes|layers)_?$", name):
+                return list(form.hidden)
+            case "n_h":
+                widths = (*form.hidden, 8, 9)
+                return self._widths.setdefault(name.rstrip("_"), widths[len(self._widths) % 3])
+        return self.turn(name, _NEUTRAL.get(meant, absent))
+
+    def turn(self, name: str, value: Any) -> Any:
+        """Return the setting of a knob whose author's setting is `value`."""
+        if type(value) is str:
+            self.offered[value] = name
+            return self.options.get(value, value)
+        meant = role(name)
+        if meant == "batch" and type(value) is int and value > 1:
+            return self.form.m
+        # `alpha` may as well be a leak or a penalty, which something else has to agree with.
+        if meant in _KNOBS and type(value) in (int, float) and not name.startswith("alpha"):
+            self.offered[meant] = name.rstrip("_")
+            return self.options.get(meant, value)
+        return value
+
+    def assigned(self, site: Site, value: Any) -> Any:
+        """Return what to assign, where the author's statement gives a literal or nothing."""
+        source = site.node.value
+        if not isinstance(value, Absent):
+            literal = isinstance(source, ast.Constant)
+            # Inside a function, a zero is the start of a sum and a string is no option.
+            settable = site.function in (None, "__init__") or (value and type(value) is not str)
+            return self.turn(site.names[0], value) if literal and settable else value
+        sizes = self._measured(source, len(site.names))
+        filled = [
+            self.fill(name, value, None if role(name) in ("m", "n_x", "n_y") else size)
+            for name, size in zip(site.names, sizes, strict=True)
+        ]
+        return filled if isinstance(site.node.targets[0], ast.Tuple | ast.List) else filled[0]
+
+    @staticmethod
+    def _measured(node: ast.expr, count: int) -> list[Role | None]:
+        """Guess which size `len(data)` or `data.shape` is. Raw data has its examples in rows."""
+        if last_name(node) == "shape" and count == 2:
+            return ["m", "n_x"]
+        if count > 1:
+            return [None] * count
+        if isinstance(node, ast.Subscript) and last_name(node) == "shape":
+            wide: Role = "n_y" if role(root(node) or "") == "y" else "n_x"
+            return [wide if getattr(node.slice, "value", 1) else "m"]
+        if isinstance(node, ast.Call) and last_name(node.func) == "len":
+            inner = node.args[0]
+            return ["n_y" if isinstance(inner, ast.Call) else "m" if last_name(inner) else None]
+        return [None]
+
+    def calling(self, function: Any, *, options: bool) -> Any:
+        """Wrap one of the author's callables so that its arguments are filled and turned."""
+        target = function.__init__ if isinstance(function, type) else function
+        code = getattr(target, "__code__", None)
+        if isinstance(function, Absent) or code is None or not code.co_filename.startswith("<"):
+            return function
+        names = code.co_varnames[: code.co_argcount]
+        defaults = dict(zip(names[::-1], (target.__defaults__ or ())[::-1], strict=False))
+        if isinstance(function, type) or hasattr(function, "__self__"):
+            names = names[1:]
+        adjust: Callable[[str, Any], Any] = lambda name, value: self._argument(name, value, options)  # noqa: E731
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            left = {name: defaults[name] for name in names[len(args) :] if name in defaults}
+            given = [*map(adjust, names, args), *args[len(names) :]]
+            return function(*given, **{k: adjust(k, v) for k, v in (left | kwargs).items()})
+
+        return call
+
+    def _argument(self, name: str, value: Any, options: bool) -> Any:
+        if isinstance(value, Absent):
+            value = self.fill(name, value)
+            self.unfilled += [name] if isinstance(value, Absent) else []
+            return value
+        if type(value) in (list, tuple) and value and any(isinstance(v, Absent) for v in value):
+            if role(name) == "pairs" and len(value) == 2:
+                return self.form.inputs(self.X), self.form.labels(self.Y)
+            ends = {0: self.form.n_x, len(value) - 1: self.form.n_y}
+            self.chose |= {"n_x", "n_y"}
+            return [ends.get(i, 5) if isinstance(v, Absent) else v for i, v in enumerate(value)]
+        if value is False and re.match(r"print_?(cost|loss)", name):
+            return True
+        return self.turn(name, value) if options or type(value) is not str else value
+
+    def parameters(self, name: str) -> Any:
+        """Return parameters in the course's shapes, for code that has no initialiser."""
+        self.chose |= {"sizes", "params"}
+        sizes = (self.form.n_x, *self.form.hidden, self.form.n_y)
+        rng = np.random.default_rng(0)
+        made = {key: rng.normal(size=shape) for key, shape in course_shapes(sizes).items()}
+        joined = [np.hstack([made[f"b{l}"], made[f"W{l}"]]) for l in range(1, len(sizes))]
+        if name in ("w", "W", "weights") or (name == "theta" and not self.form.hidden):
+            return rng.normal(size=(self.form.n_x, self.form.n_y))
+        if name in ("b", "bias"):
+            return 0.5
+        if numbered := re.fullmatch(r"(?i)theta_?(\d)", name):
+            return joined[(int(numbered[1]) - 1) % len(joined)]
+        if re.search(r"(?i)theta|^nn_?|flat|vec|unroll", name):
+            return np.concatenate([matrix.ravel() for matrix in joined])
+        return made.get(name, made)

@@ -1,0 +1,236 @@
+"""Try one plan on one form of data, and find out what the step's values are."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gradcheck.audit.bind.chain import OWN, Block, Chain, recognise
+from gradcheck.audit.bind.monitor import Lap, Round, Survey
+from gradcheck.audit.bind.probe import Probe, drawn, place
+from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.runner import Runner
+from gradcheck.audit.bind.signals import (
+    Cost,
+    Gradients,
+    Output,
+    find_costs,
+    find_gradients,
+    find_output,
+)
+from gradcheck.audit.bind.state import Slot
+from gradcheck.subject import Array
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A form that did not work. `progress` tells how far it got; the sizes are worth a try."""
+
+    runner: Runner
+    survey: Survey
+    progress: int
+    n_y: Sequence[int] = ()
+    m: Sequence[int] = ()
+    idle: bool = False  # it ran to the end, and was no step of training
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    """A step that runs. The probe's slots are the parameters, and `used` marks its examples."""
+
+    probe: Probe
+    survey: Survey
+    chain: Chain | None
+    output: Output | None
+    used: Array
+    moves: bool
+    extra: Sequence[Slot] = ()
+    faithful: bool = False  # the data has exactly the shapes of the author's own
+
+    @property
+    def runner(self) -> Runner:
+        """How the step is run."""
+        return self.probe.runner
+
+    @cached_property
+    def batch(self) -> tuple[Array, Array]:
+        """The examples that the step trains on."""
+        X, Y = self.probe.batch
+        return X[:, self.used], Y[:, self.used]
+
+    @cached_property
+    def costs(self) -> list[Cost]:
+        """The costs that the author computes."""
+        return find_costs(self.probe, self.output, self.batch[1], tail=bool(self.used.all()))
+
+    @cached_property
+    def gradients(self) -> Gradients | None:
+        """The author's gradient arrays, where the step shows them."""
+        return find_gradients(self.probe)
+
+    @cached_property
+    def blocks(self) -> dict[str, Block] | None:
+        """W1, b1, ... as places in theta, if they are all the parameters and share no entry."""
+        if self.chain is None or self.extra or self.chain.layers[-1].A is None:
+            return None
+        found = {}
+        for l, layer in enumerate(self.chain.layers, start=1):
+            found[f"W{l}"] = layer.W
+            found |= {f"b{l}": layer.b} if layer.b else {}
+        counts = np.bincount(np.concatenate([block.index.ravel() for block in found.values()]))
+        return found if counts.max() == 1 else None
+
+    @cached_property
+    def broadcast(self) -> int | None:
+        """The first site where outputs and labels spread into a table of every pair."""
+        (n, m), probe = self.batch[1].shape, self.probe
+        widths = {size for value in probe.values for size in value.shape}
+        side = m if m > 1 else n
+        for event in probe.trial.events:
+            if event.value.shape.count(side) > 1 and side > 1 and place(event) in probe.on_labels:
+                plain = m > 1 and m not in widths and m != n
+                elementwise = probe.site(event).tag != "product"
+                if plain or (elementwise and event.value.size not in {v.size for v in probe.values}):
+                    return event.site
+        return None
+
+    @property
+    def quality(self) -> tuple[bool, ...]:
+        """The evidence that this is how the author meant it. No gradient is looked at."""
+        met = bool(self.output and self.output.met)
+        return met, self.broadcast is None, self.probe.trial.error is None, self.chain is not None
+
+
+@np.errstate(all="ignore")
+def wire(runner: Runner, seed: int) -> Wiring | Miss:
+    """Run a plan on a form, and return its wiring or how far it got."""
+    survey = runner.survey(*runner.form.draw(seed))
+    miss = Miss(runner, survey, len(survey.visited) - 50 * len(survey.setup_errors))
+    rounds = [r for r in survey.rounds.values() if r.after is not None and r.products + _moved(r)]
+    if survey.error and not any(_moved(r, matrices=True) for r in rounds):
+        return miss
+    other = runner.survey(*runner.form.draw(seed + 1, shift=True))
+    laps = [(r, _candidates(r, other.rounds.get(r.site))) for r in reversed(rounds)]
+    laps.sort(key=lambda pair: -sum(s.value.size for s, moved in pair[1] if moved and s.value.any()))
+    fallback = None
+    for watched, candidates in [pair for pair in laps if pair[1]][:4] + laps[-1:]:
+        if not candidates:
+            continue
+        found = _explore(runner, survey, watched, [slot for slot, _ in candidates], seed)
+        if isinstance(found, Miss):
+            miss = replace(miss, n_y=[*miss.n_y, *found.n_y])
+            continue
+        if found and found.moves and not (found.probe.trial.error and not _all_move(found)):
+            return found
+        outermost = watched.site == next(iter(survey.rounds))
+        fallback = found if found and outermost and not survey.error else fallback
+    if fallback and fallback.gradients:
+        return fallback
+    return replace(miss, idle=not (survey.error or miss.n_y))
+
+
+def _all_move(wiring: Wiring) -> bool:
+    pairs = zip(wiring.probe.values, wiring.probe.trial.after or (), strict=False)
+    return not any(np.array_equal(before, after) for before, after in pairs)
+
+
+def _moved(watched: Round, *, matrices: bool = False) -> int:
+    pairs = zip(watched.slots, watched.after or (), strict=False)
+    return sum(
+        after is not slot.value and (not matrices or after.shape == slot.value.shape != ())
+        for slot, after in pairs
+    )
+
+
+def _candidates(watched: Round, other: Round | None) -> list[tuple[Slot, bool]]:
+    """Return the slots that may be parameters, each with whether the lap changed it."""
+    again = {slot.paths[0]: slot.value for slot in other.slots} if other else {}
+    held = {id(slot.held) for slot in watched.slots}
+    found = []
+    for slot, after in zip(watched.slots, watched.after or (), strict=True):
+        value, moved = slot.value, after is not slot.value
+        if not value.size or not np.array_equal(value, again.get(slot.paths[0], np.nan)):
+            continue  # it follows from the data
+        if id(getattr(slot.held, "base", None)) in held:
+            continue
+        whole = bool((value == value.round()).all())
+        if moved:
+            counter = whole and bool((after == after.round()).all())
+            padded = value.ndim == 1 and (value == 1).all() and (after == 1).any()
+            if counter or padded or (type(slot.held) is list and after.size != value.size):
+                continue
+            if value.ndim == 0 and after.size > 1 and watched.slots:
+                slot = replace(slot, value=np.full(after.shape, value))
+        elif (whole and value.any()) or (value.ndim == 0 and not _is_bias(slot)):
+            continue
+        found.append((slot, moved))
+    return found
+
+
+def _is_bias(slot: Slot) -> bool:
+    return role(slot.name) == "params" and bool(re.match(r"(?i)b", slot.name))
+
+
+def _explore(
+    runner: Runner, survey: Survey, watched: Round, slots: list[Slot], seed: int
+) -> Wiring | Miss | None:
+    """Give every candidate a random value, and keep those that the forward pass uses."""
+    rng = np.random.default_rng([seed, 2])
+    values = [drawn(slot.value.shape, rng) for slot in slots]
+    probe = Probe(runner, Lap(watched.site, tuple(slots)), values, seed)
+    after, form = probe.trial.after, runner.form
+    if after is None:
+        return None
+    X, Y = probe.batch
+    forward = [event for event in probe.trial.events if place(event) not in probe.on_labels]
+    chain = recognise(forward, values, X)
+    used = chain.used if chain else np.ones(form.m, bool)
+    output, last = find_output(probe, Y[:, used], chain.layers[-1] if chain else None)
+    if chain and last:
+        chain = replace(chain, layers=(*chain.layers[:-1], last))
+    elif chain and not (output and output.met) and len(chain.layers[-1].Z) != form.n_y:
+        return Miss(runner, survey, 0, n_y=[len(chain.layers[-1].Z)])
+    moved = [not np.array_equal(*pair) for pair in zip(values, after, strict=True)]
+    starts = np.cumsum([value.size for value in values])
+    blocks = [b for layer in (chain.layers if chain else ()) for b in (layer.W, layer.b) if b]
+    chained = {int(i) for b in blocks for i in np.searchsorted(starts, b.index[:, 0], "right")}
+    extra = []
+    if not (chain and last and all(layer.activation != OWN for layer in chain.layers)):
+        if output is None or not output.places:
+            return None
+        rest = [i for i in range(len(slots)) if i not in chained and (moved[i] or not any(moved))]
+        extra = [i for i in rest if _influences(probe, output, i)]
+    kept = sorted({*chained, *extra})
+    if not kept:
+        return None
+    if len(kept) < len(slots):
+        lap = Lap(watched.site, tuple(slots[i] for i in kept))
+        probe = Probe(runner, lap, [values[i] for i in kept], seed)
+        chain = chain and _renumbered(chain, starts, kept)
+        if probe.trial.after is None:
+            return None
+    moves = any(moved[i] for i in kept)
+    return Wiring(probe, survey, chain, output, used, moves, [slots[i] for i in extra])
+
+
+def _influences(probe: Probe, output: Output, position: int) -> bool:
+    values = [np.asarray(v * 0.9) if i == position else v for i, v in enumerate(probe.values)]
+    trial = probe.run(values, watch={at[0] for at in output.places})
+    try:
+        return not np.allclose(output.read(trial), output.value, rtol=1e-12, atol=0)
+    except KeyError:
+        return False
+
+
+def _renumbered(chain: Chain, ends: Array, kept: list[int]) -> Chain:
+    """Return the chain with its indices counted over the kept slots alone."""
+    owner = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+    number = np.cumsum(np.isin(owner, kept)) - 1
+
+    def moved(block: Block) -> Block:
+        return replace(block, index=number[block.index])
+
+    layers = (replace(l, W=moved(l.W), b=l.b and moved(l.b)) for l in chain.layers)
+    return replace(chain, layers=tuple(layers))

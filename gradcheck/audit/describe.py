@@ -1,0 +1,165 @@
+"""Put a judgement into the form of a result: its table, its pictures and what was understood."""
+
+import ast
+import math
+
+import numpy as np
+
+from gradcheck.audit.bind.outline import DEFINITIONS, IMPORTS
+from gradcheck.audit.bind.wiring import Wiring
+from gradcheck.audit.claims import Claim, Matrix, entries
+from gradcheck.audit.judge.gradients import Measure
+from gradcheck.audit.judge.network import Judgement
+from gradcheck.audit.result import Network, Row, Score, Stage
+from gradcheck.subject import Array
+from gradcheck.verdict import Verdict
+
+_HEAT = 24
+_CODINGS = {"flat": "class numbers", "upright": "class numbers"}
+
+
+def describe(judgement: Judgement, name: str, also: list[str]) -> Network:
+    """Return the result for one network. `also` names the options with which it passed too."""
+    network, measure = judgement.network, judgement.measure
+    chain = network.wiring.chain if network.wiring and network.wiring.blocks else None
+    activations = network.layers[0] if network.layers else ()
+    activations = activations or tuple(layer.activation for layer in (chain.layers if chain else ()))
+    loss = measure.objective.loss if measure else None
+    depth = f"{len(activations)} layer{'s' * (len(activations) != 1)} ({', '.join(activations)})"
+    parts = [depth if activations else "not a plain stack of layers"]
+    parts += [loss.replace("_", " ").replace("cross ", "cross-") if loss else "its own cost", network.layout]
+    parts += [f"also with {', '.join(also)}"] if also else []
+    assumed = []
+    if measure and not measure.objective.own:
+        assumed.append("the code has no cost to match, so any textbook loss and any one positive factor will do")
+    elif measure and not network.handed and not measure.fit.wrong:
+        assumed.append("only an update is visible, so any one positive factor will do")
+    if measure and not measure.objective.model:
+        assumed.append("no textbook model fits, so finite differences alone decide")
+    return Network(
+        name,
+        judgement.verdict,
+        ", ".join(parts),
+        network.sizes if activations else (),
+        activations,
+        loss,
+        tuple(assumed),
+        _wiring(judgement, network.wiring) if network.wiring else (),
+        _stages(judgement),
+        _rows(judgement, measure) if measure else (),
+        _curve(measure) if measure and measure.fit.wrong else (),
+    )
+
+
+def _stages(judgement: Judgement) -> dict[Stage, Verdict]:
+    subject = judgement.network.subject
+    present: dict[Stage, object] = {
+        "forward": True,
+        "cost": subject.cost,
+        "backward": True,
+        "initialiser": subject.initialise,
+        "update": subject.step,
+    }
+    otherwise = Verdict.PASS if judgement.verdict is Verdict.FAIL else judgement.verdict
+    return {stage: otherwise for stage, there in present.items() if there}
+
+
+def _rows(judgement: Judgement, measure: Measure) -> tuple[Row, ...]:
+    arrays = judgement.differences.arrays if judgement.differences else ()
+    differenced = {array.path[0]: array for array in arrays}
+    claimed = measure.fit.normalised(measure.claimed, measure.case.params)
+    rows = []
+    for name, true in measure.truth.items():
+        ours, array = measure.fit.verdicts[name], differenced.get(name)
+        score = Score(array.verdict, array.error) if array else Score(Verdict.INCONCLUSIVE)
+        if ours is Verdict.PASS and score.verdict is Verdict.FAIL:
+            score = Score(ours, score.error)  # an epsilon or a clip, which the audit allows
+        heat: Matrix = ()
+        if ours is Verdict.FAIL and np.shape(claimed.get(name)) == true.shape:
+            heat = _pooled(np.abs(claimed[name] - true) / (np.nanmax(np.abs(true)) or 1.0))
+        layer = int(name[1:]) if name[1:].isdigit() else None
+        rows.append(Row(f"d{name}", layer, score, heat=heat))
+    return tuple(sorted(rows, key=lambda row: -(row.layer or 0)))
+
+
+def _pooled(errors: Array) -> Matrix:
+    table = np.nan_to_num(np.atleast_2d(errors).reshape(len(errors), -1), posinf=1.0)
+    for axis in (0, 1):
+        starts = np.arange(0, table.shape[axis], math.ceil(table.shape[axis] / _HEAT))
+        table = np.maximum.reduceat(table, starts, axis=axis)
+    return tuple(tuple(float(f"{value:.3g}") for value in row) for row in table)
+
+
+def _curve(measure: Measure) -> tuple[tuple[float, float], ...]:
+    """Return the error of one wrong array against the step: flat, where a right one dips."""
+    name, (params, X, Y) = measure.fit.wrong[0], measure.case.arguments()
+    claimed = measure.fit.normalised(measure.claimed, params).get(name)
+    if claimed is None or claimed.shape != params[name].shape or not np.isfinite(claimed).all():
+        return ()
+    direction = np.sign(np.nan_to_num(claimed - measure.truth[name])) / math.sqrt(claimed.size)
+    points = []
+    for step in (1e-1, 1e-3, 1e-5, 1e-7, 1e-9):
+        ends = (params | {name: params[name] + side * step * direction} for side in (1, -1))
+        above, below = (measure.objective.function(end, X, Y) for end in ends)
+        slope, said = (above - below) / (2 * step), float(np.vdot(claimed, direction))
+        points.append((step, abs(slope - said) / (max(abs(slope), abs(said)) or 1.0)))
+    return tuple(point for point in points if math.isfinite(point[1]))
+
+
+def script(wiring: Wiring) -> tuple[list[str], list[str]]:
+    """Return the set-up and the step of a wiring, as text."""
+    plan = wiring.runner.plan
+    setup = [node for node in plan.setup if not isinstance(node, (*DEFINITIONS, *IMPORTS))]
+    return [*map(ast.unparse, setup)], [*map(ast.unparse, plan.draft.block)]
+
+
+def _wiring(judgement: Judgement, wiring: Wiring) -> tuple[str, ...]:
+    plan, form, sites = wiring.runner.plan, wiring.runner.form, wiring.runner.program.sites
+
+    def where(site: int) -> str:
+        found = sites[site]
+        if not found.node.lineno or not found.source.lines:
+            return "our driver"
+        line = found.source.lines[found.node.lineno - 1]
+        return f"{found.source.file}, " + f"cell {line.cell}, " * bool(line.cell) + f"line {line.number}"
+
+    setup, block = script(wiring)
+    coding = _CODINGS.get(form.coding.removesuffix("-1"), "0 or 1" if form.n_y == 1 else "one-hot")
+    driver = "a driver that we wrote" if plan.draft.origin == "composed" else "the file's own driver"
+    data = ", ".join(f"`{name}`" for name in plan.data) or "the variables that load data"
+    lines = [
+        f"ran {driver}, for one step",
+        *(f"set-up: {text.splitlines()[0]}" for text in setup),
+        *(f"step: {text.splitlines()[0]}" for text in block),
+        f"data: ours, in {data}; m = {form.m}, labels {coding}" + " from 1" * form.coding.endswith("-1"),
+        "parameters: " + ", ".join(f"{k} is `{v}`" for k, v in judgement.network.names.items()),
+    ]
+    if wiring.output and wiring.output.places:
+        lines.append(f"output: {where(wiring.output.places[0][0])}")
+    lines += [f"cost: {where(cost.site)}" for cost in wiring.costs]
+    if wiring.gradients:
+        lines.append(f"gradients: {', '.join(wiring.gradients.names)}, from {where(wiring.gradients.places[0][0][0])}")
+    return tuple(lines)
+
+
+def claim_of(judgement: Judgement, network: int, *, shown: bool) -> Claim | None:
+    """Return what JAX needs to confirm a judgement, if a textbook model fits it."""
+    measure = judgement.measure
+    if measure is None or measure.objective.model is None:
+        return None
+    case = measure.case
+    claimed = measure.fit.normalised(measure.claimed, case.params)
+    fitting = {k: v for k, v in claimed.items() if np.shape(v) == case.params[k].shape}
+    return Claim(
+        network,
+        shown,
+        measure.objective.model,
+        case.sizes,
+        {name: value.shape for name, value in case.params.items()},
+        case.seed,
+        case.Y.tolist(),
+        tuple(None if mask is None else mask.tolist() for mask in judgement.network.masks or ()),
+        {name: entries(value).tolist() for name, value in fitting.items()},
+        {name: verdict is not Verdict.FAIL for name, verdict in measure.fit.verdicts.items()},
+        measure.tolerance,
+    )

@@ -1,0 +1,98 @@
+"""In the child: find a submission's networks, judge each, and diagnose what fails."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from gradcheck.audit.bind.bound import Bound, bound
+from gradcheck.audit.bind.discover import Discovery, discover, variants
+from gradcheck.audit.bind.program import Program
+from gradcheck.audit.claims import Claim, Evidence
+from gradcheck.audit.describe import claim_of, describe
+from gradcheck.audit.judge.network import Judgement, judge
+from gradcheck.audit.load import Submission
+from gradcheck.audit.obstacles import obstacles
+from gradcheck.audit.result import Audit, Finding, Listing, Network
+from gradcheck.audit.settings import Settings
+from gradcheck.audit.store import encode
+from gradcheck.verdict import Verdict, worst
+
+
+def examine(submission: Submission, settings: Settings) -> Any:
+    """Return the evidence on a submission, as JSON data."""
+    return encode(evidence(submission, settings))
+
+
+def evidence(submission: Submission, settings: Settings) -> Evidence:
+    """Return the audit of a submission, with the numbers that JAX is to confirm."""
+    program = Program(submission)
+    found = discover(program, settings.seed)
+    networks: list[Network] = []
+    claims: list[Claim | None] = []
+    findings: list[Finding] = []
+    for wiring in found.wirings:
+        name = wiring.runner.plan.draft.name
+        base = _judged(bound(wiring), settings)
+        options = list(_options(base, settings)) if base.verdict else []
+        also = [option for option, judgement in options if judgement.verdict]
+        claims += [claim_of(j, len(networks), shown=False) for _, j in options if j.verdict]
+        failed = [(f"{name} with {o}", j, []) for o, j in options if j.verdict is Verdict.FAIL]
+        for title, judgement, passed in [(name, base, also), *failed[:1]]:
+            claims.append(claim_of(judgement, len(networks), shown=True))
+            network = describe(judgement, title, passed)
+            stages = {f.stage: Verdict.FAIL for f in judgement.findings if f.severity == "error" and f.stage}
+            assumed = (*program.assumed, *network.assumed)
+            networks.append(replace(network, stages=network.stages | stages, assumed=assumed))
+            findings += judgement.findings
+    verdicts = [network.verdict for network in networks]
+    for obstacle in obstacles(found):
+        findings.append(obstacle.finding)
+        verdicts.append(Verdict.FAIL if obstacle.finding.severity == "error" else Verdict.INCONCLUSIVE)
+    verdict = worst(verdicts)
+    ordered = sorted(dict.fromkeys(findings), key=lambda f: (f.severity != "error", f.stage is not None and f.severity != "error", f.severity == "note"))
+    audit = Audit(submission.id, verdict, tuple(ordered), tuple(networks), _listings(program, ordered), _skipped(found))
+    return Evidence(audit, tuple(claim for claim in claims if claim))
+
+
+def _judged(network: Bound, settings: Settings) -> Judgement:
+    """Judge a network. A failure stands only if it cannot be of our own making."""
+    judgement, wiring = judge(network, settings), network.wiring
+    if wiring is None:
+        return judgement
+    trial, reason = wiring.probe.trial, None
+    if trial.halted:
+        reason = Finding("stopped", "warning", f"the step stops at {trial.halted}")
+    elif judgement.verdict is Verdict.FAIL and trial.absent:
+        reason = Finding("missing-dependency", "warning", f"the network needs {trial.absent}, which is absent")
+    elif judgement.verdict is Verdict.FAIL and not wiring.quality[0] and not (wiring.faithful or (wiring.chain and wiring.broadcast is None and wiring.runner.form.coding == "matrix")):
+        reason = Finding("not-wired", "warning", "could not confirm what form the labels should have")
+    return Judgement(network, Verdict.INCONCLUSIVE, (reason,)) if reason else judgement
+
+
+def _options(base: Judgement, settings: Settings) -> Iterator[tuple[str, Judgement]]:
+    """Judge the network again with each of its options switched on."""
+    assert base.network.wiring is not None
+    for _, option, wiring in variants(base.network.wiring, settings.seed):
+        yield option, _judged(bound(wiring), settings)
+
+
+def _listings(program: Program, findings: list[Finding]) -> tuple[Listing, ...]:
+    places = dict.fromkeys((f.file, f.cell) for f in findings if f.file in program.sources)
+    return tuple(
+        Listing(str(file), cell, "\n".join(l.text for l in program.sources[str(file)].lines if l.cell == cell))
+        for file, cell in places
+    )
+
+
+def _skipped(found: Discovery) -> tuple[str, ...]:
+    """List the functions that no step ran, and the statements that do not parse."""
+    program = found.program
+    run = {program.sites[site].function for w in found.wirings for site in w.probe.trial.visits}
+    run |= {d.name for w in found.wirings for n in w.runner.plan.setup if not hasattr(n, "name") for d in program.outline.reach(n)}
+    names = [name for name, same in program.outline.definitions.items() if name not in run and hasattr(same[0].node, "args")]
+    skipped = [f"not needed for a step: {', '.join(names)}"] if names and found.wirings else []
+    for source in program.sources.values():
+        for broken in source.broken:
+            line = source.lines[broken.at - 1]
+            skipped.append(f"{source.file}, " + f"cell {line.cell}, " * bool(line.cell) + f"line {line.number} does not parse")
+    return tuple(skipped)

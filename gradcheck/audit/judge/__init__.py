@@ -1,0 +1,1 @@
+"""Decide whether a bound network is right. This runs in the child, on NumPy alone."""

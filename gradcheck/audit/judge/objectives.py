@@ -1,0 +1,84 @@
+"""The costs whose gradient a network might be computing, each with its true gradient."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+import refnn
+from gradcheck import textbook
+from gradcheck.audit.bind.bound import Bound, OwnCost
+from gradcheck.cases import Case, copied
+from gradcheck.subject import Array, Params
+from gradcheck.textbook import Model
+
+_SAMPLED = 10  # entries of each array that are differenced where no model gives them all
+_STEP = 2e-6  # on parameters of order 1: truncation 1e-12, rounding 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """A cost as a function of the parameters: the author's `own`, or a textbook loss."""
+
+    function: Callable[[Params, Array, Array], float]
+    model: Model | None
+    loss: str | None
+    own: OwnCost | None = None
+
+    def truth(self, network: Bound, case: Case) -> Params:
+        """Return the true gradient under the parameters' names. An entry not measured is NaN."""
+        if self.model:
+            exact = textbook.gradients(self.model, case.params, case.X, case.Y, network.masks)
+            return {name: exact[f"d{name}"] for name in case.params}
+        rng, truth = np.random.default_rng(case.seed), {}
+        for name, value in case.params.items():
+            truth[name] = np.full(value.shape, np.nan)
+            for entry in rng.permutation(value.size)[:_SAMPLED]:
+                costs = []
+                for step in (_STEP, -_STEP):
+                    moved = value.copy()
+                    moved.flat[entry] += step
+                    costs.append(self.function(case.params | {name: moved}, case.X, case.Y))
+                truth[name].flat[entry] = (costs[0] - costs[1]) / (2 * _STEP)
+        return truth
+
+
+def own_objectives(network: Bound, case: Case) -> Iterator[Objective]:
+    """Yield the author's costs, each matched to a textbook model if one fits."""
+    for own in network.costs:
+
+        def function(params: Params, X: Array, Y: Array, own: OwnCost = own) -> float:
+            return float(np.sum(own.function(copied(params), X.copy(), Y.copy())))
+
+        layers = network.layers
+        model = layers and textbook.fit_cost(function, case, *layers, network.masks)
+        yield Objective(function, model, model.loss if model else None, own)
+
+
+def textbook_objectives(network: Bound, case: Case) -> Iterator[Objective]:
+    """Yield each textbook loss that is defined on the network's output, the likeliest first."""
+    located = network.wiring is None or bool(network.wiring.output and network.wiring.output.places)
+    if not located and not network.layers:
+        return
+
+    def output(params: Params, X: Array) -> Array:
+        if located:
+            return np.reshape(network.subject.forward(copied(params), X.copy()), case.Y.shape)
+        assert network.layers is not None
+        model = Model(network.layers[0], leak=network.layers[1])
+        return textbook.forward(model, params, X, network.masks)[f"A{len(model.activations)}"]
+
+    A = output(case.params, case.X)
+    binary, categorical, squared = refnn.LOSSES
+    losses = [squared]
+    if ((A > 0) & (A < 1)).all():
+        sums_to_one = len(A) > 1 and np.allclose(A.sum(axis=0), 1)
+        losses = [categorical, squared, binary] if sums_to_one else [binary, squared]
+    for loss in losses:
+
+        def function(params: Params, X: Array, Y: Array, loss: str = loss) -> float:
+            A = output(params, X)
+            return refnn.losses.total_loss(loss, "identity", A, A, Y) / Y.shape[1]
+
+        layers = network.layers
+        yield Objective(function, layers and Model(layers[0], loss, layers[1]), loss)

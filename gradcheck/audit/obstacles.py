@@ -1,0 +1,174 @@
+"""Tell why a training path does not run: through the author's fault, or through ours."""
+
+import ast
+import re
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from gradcheck.audit.bind.absent import Halted, Missing
+from gradcheck.audit.bind.discover import Discovery
+from gradcheck.audit.bind.program import Program
+from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.search import Lost
+from gradcheck.audit.bind.wiring import Miss
+from gradcheck.audit.load import Source
+from gradcheck.audit.result import Finding
+
+_ADAPTER = "`gradcheck adapter PATH` drafts a short file that says how to call the network"
+_OF_A_TABLE = re.compile(r"'(numpy\.\w+|list|tuple|int|float|zip)' object has no attribute")
+_NETWORK_CODE = re.compile(r"\bdot\(|matmul\(|\w @ ?\w|\w@\w")
+_UNFILLED = re.compile(r"(?i)your code (starts )?here|start code here|todo")
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a path does not run. `miss` is the run that crashed, if one did."""
+
+    finding: Finding
+    miss: Miss | None = None
+
+
+def located(finding: Finding, source: Source, number: int, function: str | None = None) -> Finding:
+    """Return a finding placed at a line of `source.text`."""
+    line = source.lines[number - 1]
+    place = {"file": source.file, "cell": line.cell, "line": line.number, "source": line.text}
+    return replace(finding, **place, function=function)  # type: ignore[arg-type]
+
+
+def error_of(miss: Miss) -> BaseException | None:
+    """Return the first error that a run met in the author's code."""
+    own = (e for e in miss.survey.setup_errors if not isinstance(e, Missing))
+    inside = [error for error in own if len(_frames(miss.runner.program, error)) > 1]
+    if miss.survey.products and miss.survey.error:
+        return miss.survey.error
+    outside = (e for e in miss.survey.setup_errors if not isinstance(e, Missing))
+    return next(iter(inside), None) or next(outside, None) or miss.survey.error
+
+
+def _frames(program: Program, error: BaseException) -> list[tuple[Source, int, str]]:
+    """Return the author's own frames of a traceback."""
+    found = []
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        source = frame.f_globals.get("__source__")
+        if source and program.is_authors(source) and number:
+            found.append((source, number, frame.f_code.co_name))
+    return found
+
+
+def obstacles(found: Discovery) -> Iterator[Obstacle]:
+    """Yield what stands in the way of the paths that did not run, or of finding any."""
+    program, covered, outline = found.program, found.covered(), found.program.outline
+    reasons = []
+    for lost in found.lost:
+        obstacle = _obstacle(program, lost)
+        draft = lost.misses[0].runner.plan.draft
+        facts = outline.closure(*draft.block)
+        unrun = [node for node in facts.products if node not in covered]
+        if obstacle.finding.severity == "error":
+            shapes = "shape" in obstacle.finding.message or "dimension" in obstacle.finding.message
+            own = draft.origin != "composed" and (lost.faithful or not shapes)
+            if not found.wirings or own or _is_backward(unrun):
+                reasons.append(obstacle)
+        elif not found.wirings or (len(unrun) > 1 and not lost.misses[0].idle and _is_backward(unrun) and draft.origin != "composed"):
+            reasons.append(obstacle)
+    errors = [reason for reason in reasons if reason.finding.severity == "error"]
+    if not found.wirings and not errors:
+        errors = [Obstacle(finding) for finding in _unwritten(program)][:1]
+    if errors or found.wirings:
+        yield from {(r.finding.file, r.finding.cell, r.finding.line): r for r in (errors or reasons)[::-1]}.values()
+    elif frameworks := program.frameworks():
+        message = f"found no hand-written backprop; the code uses {', '.join(sorted(frameworks))}, whose autodiff is not under test"
+        yield Obstacle(Finding("framework-autodiff", "warning", message))
+    elif reasons:
+        yield min(reasons, key=lambda reason: reason.finding.code == "not-wired")
+    else:
+        yield Obstacle(Finding("no-network", "warning", "found no code that computes a network's gradients", notes=(_ADAPTER,)))
+
+
+def _is_backward(products: list[ast.AST]) -> bool:
+    return any(re.search(r"\.T\b|transpose|outer", ast.unparse(node)) for node in products)
+
+
+def _obstacle(program: Program, lost: Lost) -> Obstacle:
+    miss = lost.misses[0]
+    survey, error, name = miss.survey, error_of(miss), miss.runner.plan.draft.name
+    halted = survey.halted or (error if isinstance(error, Halted) else None)
+    if halted or isinstance(error, SystemExit | MemoryError):
+        finding = Finding("stopped", "warning", f"`{name}` stops at {halted or type(error).__name__}")
+    elif absent := survey.absent or (str(error) if isinstance(error, Missing) else None):
+        finding = Finding("missing-dependency", "warning", f"the network needs {absent}, which is absent", notes=("hand it in beside the file",))
+    elif error is None:
+        message = f"`{name}` ran, but no parameters or gradients could be found in it"
+        return Obstacle(Finding("not-wired", "warning", message, notes=(_ADAPTER,)))
+    else:
+        said = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"[:300]
+        if isinstance(error, NameError) and (broken := next(_broken(program, error.name), None)):
+            return Obstacle(broken)
+        if _is_authors(program, lost, error):
+            finding = Finding("crash", "error", f"the code raises {said}")
+        else:
+            finding = Finding("not-wired", "warning", f"could not work out how to call `{name}`: {said}", notes=(_ADAPTER,))
+    if error and (frames := _frames(program, error)):
+        source, number, function = frames[-1]
+        finding = located(finding, source, number, None if function == "<module>" else function)
+    return Obstacle(finding, miss)
+
+
+def _is_authors(program: Program, lost: Lost, error: BaseException) -> bool:
+    """Tell whether an error would be raised whatever data the author had in mind."""
+    miss, frames = lost.misses[0], _frames(program, error)
+    supply, plan = miss.survey.supply, miss.runner.plan
+    text = str(error)
+    assert supply is not None
+    if not frames or supply.unfilled or "bsent" in text or isinstance(error, ImportError | OSError):
+        return False
+    if isinstance(error, NameError):
+        return isinstance(error, UnboundLocalError) and bool(miss.survey.products) and plan.draft.origin != "composed" or (
+            error.name in program.unbound(frames[-1][0]) and not _is_expected_global(error.name)
+        )
+    if isinstance(error, AttributeError) and text.startswith("module 'numpy"):
+        return True
+    if lost.faithful and plan.draft.origin != "composed" and not supply.chose:
+        return True
+    if _OF_A_TABLE.search(text):
+        return False
+    if error in miss.survey.setup_errors:
+        return isinstance(error, TypeError) and not supply.chose - {"n_x", "n_y", "n_h", "sizes"} and "interpreted as an integer" in text
+    # The inputs went through a layer, and labels of other shapes meet just the same end.
+    form = miss.runner.form
+    alike = [m for m in lost.misses if (m.runner.form.layout, m.runner.form.n_x, m.runner.form.m, m.runner.form.n_y) == (form.layout, form.n_x, form.m, form.n_y)]
+    same = {m.runner.form.coding for m in alike if str(error_of(m)) == text}
+    passed = any(m.progress < miss.progress and m.survey.products for m in alike)
+    return bool(miss.survey.products) and (len(same) > 1 or passed)
+
+
+def _is_expected_global(name: str | None) -> bool:
+    """Code cut from a notebook often leaves behind the cell that set `m`, or the imports."""
+    return name is None or name in ("np", "numpy", "math") or role(name) in ("m", "x", "y", "n_x", "n_y", "n_h", "rate")
+
+
+def _broken(program: Program, name: str | None) -> Iterator[Finding]:
+    """Yield the syntax errors in statements that define `name`, or in any network code."""
+    for source in program.sources.values():
+        for broken in source.broken:
+            text = "\n".join(line.text for line in source.lines[broken.first - 1 : broken.last])
+            defines = re.search(rf"\b(def|class) +{name}\b|^{name} *=", text, re.MULTILINE)
+            if defines if name else _NETWORK_CODE.search(text):
+                finding = Finding("syntax-error", "error", f"the code does not parse: {broken.message}")
+                yield located(finding, source, broken.at)
+
+
+def _unwritten(program: Program) -> Iterator[Finding]:
+    """Yield syntax errors in network code, and blanks of a template that were never filled in."""
+    yield from _broken(program, None)
+    for definition in (d for same in program.outline.definitions.values() for d in same):
+        node, source = definition.node, definition.source
+        if not re.search("(?i)forward|backward|propagate", definition.name):
+            continue
+        text = "\n".join(line.text for line in source.lines[node.lineno - 1 : node.end_lineno])
+        arithmetic = program.outline.closure(node).products
+        blanks = [n for n in ast.walk(node) if isinstance(n, ast.Assign) and getattr(n.value, "value", 0) is None]
+        if isinstance(node, ast.FunctionDef) and not arithmetic and (_UNFILLED.search(text) or len(blanks) > 1):
+            finding = Finding("unfilled", "error", f"`{definition.name}` has not been filled in")
+            yield located(finding, source, (blanks or [node])[0].lineno, definition.name)
