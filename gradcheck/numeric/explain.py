@@ -16,18 +16,23 @@ SPARE = 70  # evaluations; once a check has used this many, one entry an array m
 
 @dataclass(frozen=True)
 class Fault:
-    """Wrong entries, worst first. `confirmed` says that one was proved wrong by itself."""
+    """Wrong entries, worst first.
+
+    confirmed: the first was proved wrong by itself.
+    likely: it is outside its error bar, or part of a pattern.
+    """
 
     mismatches: tuple[Mismatch, ...]
     error: float
     pattern: str
     confirmed: bool
+    likely: bool
 
 
 def refutes(line: Line) -> bool:
     """Tell whether a measured line contradicts the claim beyond doubt."""
     gap, group = abs(line.gap), line.group
-    if gap <= REFUTES * line.best.bar or gap <= group.slack:
+    if gap <= 2 * line.best.bar or gap <= group.slack:
         return False
     plain = line.best.rung == 0 and not line.noise and gap > 1e3 * line.best.bar
     if not (group.site.problem.refuted and plain and not line.best.flat):
@@ -56,7 +61,7 @@ def explain(line: Line) -> Fault:
         entry.measure(abs(left) / 1e3)
         wrong = abs(entry.gap) > max(REFUTES * entry.best.bar, entry.group.slack)
         if not found:
-            confirmed = wrong
+            confirmed, likely = wrong, abs(entry.gap) > entry.best.bar or errors is not None
         if wrong or not found:
             path, best = problem.paths[group.array], entry.best
             found[i] = Mismatch(path, group.index(i), entry.claimed, best.slope, best.bar)
@@ -70,7 +75,7 @@ def explain(line: Line) -> Fault:
         if done or not wrong or len(found) == min(3, group.count) or problem.evaluations > SPARE:
             break
     worst = sorted(found.values(), key=lambda m: -abs((m.claimed or 0) - (m.measured or 0)))
-    return Fault(tuple(worst), error, pattern, confirmed)
+    return Fault(tuple(worst), error, pattern, confirmed, likely)
 
 
 def _is_whole(group: Group) -> bool:

@@ -17,7 +17,7 @@ from gradcheck.verdict import Verdict
 
 Results = dict[int, ArrayResult]
 
-RADII = (1e-3, 3e-2, 5e-2)  # of nearby points; the wider ones leave room for a noisy `f`
+RADII = (1e-3, 3e-2, 0.3, 0.3)  # of nearby points; the wider ones leave room for a noisy `f`
 
 
 def judge(problem: Problem, *, exhaustive: bool = False) -> Result:
@@ -136,8 +136,9 @@ def _from_nearby(site: Site, arrays: list[int], exhaustive: bool, *, kink: bool)
                 results |= failed
                 pending = [k for k in pending if k not in failed]
         for k in pending:
-            if sides and all(side[k].verdict for side in sides):
-                results[k] = max((side[k] for side in sides), key=lambda a: a.sharpness or 0)
+            passes = [side[k] for side in (results, *sides) if k in side and side[k].verdict]
+            if passes:
+                results[k] = min(passes, key=lambda result: result.sharpness or 0)
         pending = [k for k in pending if k not in results or _blunt(results[k], radius)]
     passed = [k for k, result in results.items() if result.verdict]
     odd = set()
@@ -158,4 +159,4 @@ def _from_nearby(site: Site, arrays: list[int], exhaustive: bool, *, kink: bool)
 
 
 def _blunt(result: ArrayResult, radius: float) -> bool:
-    return radius == RADII[0] and (result.sharpness or 0) > 100 * SHARP
+    return radius < RADII[-1] and (result.sharpness or 0) > 100 * SHARP

@@ -19,16 +19,14 @@ WIDTH = 4
 REFUTES = 5  # error bars; a gap beyond them is a failure
 
 
-def _fit() -> tuple[Array, float]:
-    """Return the map from a window's values to its slope and residuals, and the slope's gain."""
-    t = np.outer(RATIO ** -np.arange(WIDTH), [1, -1]).ravel()
-    powers = t[:, None] ** np.arange(1, 5)
-    slope = np.linalg.pinv(powers)[0]
-    residuals = np.linalg.svd(powers)[0][:, 4:].T
-    return np.vstack([slope, residuals]), float(np.linalg.norm(slope))
+def _fit(powers: list[int]) -> Array:
+    """Return the map from a window's values to the first coefficient and the residuals of a fit."""
+    basis = (RATIO ** -np.arange(WIDTH))[:, None] ** powers
+    return np.vstack([np.linalg.pinv(basis)[0], np.linalg.svd(basis)[0][:, 2:].T])
 
 
-_FIT, _GAIN = _fit()
+_ODD, _EVEN = _fit([1, 3]) / 2, _fit([2, 4])[1:] / 2
+_GAIN = math.sqrt(2) * norm(_ODD[0])  # noise in the slope, per noise in `f` over the step
 
 
 @dataclass(frozen=True)
@@ -91,34 +89,42 @@ class Line:
 
     def window(self, rung: int, least: float = 0.0) -> Estimate:
         """Fit the window that ends at `rung`. Its roughness counts as `least` or more."""
-        values: list[float] = []
+        odd, even = [], []
         for k in range(rung, rung - WIDTH, -1):
-            values += self.pair(k)
-            if math.isnan(values[-1]):
+            above, below = self.pair(k)
+            if math.isnan(below):
                 return Estimate(math.nan, math.inf, rung, WIDTH, math.inf, 0.0)
-        rise, *residuals = (_FIT @ values).tolist()
-        rough = max(math.hypot(*residuals) / 2, least)
+            odd.append(above - below)
+            even.append(above + below)
+        rise, *residuals = _ODD.dot(odd).tolist()
+        rough = max(math.hypot(*residuals, *_EVEN.dot(even).tolist()) / math.sqrt(2), least)
         floor, h = self._floor(rung), self.step(rung)
-        bar = _GAIN * max(4 * rough, 1.5 * floor) / h
-        return Estimate(rise / h, bar, rung, WIDTH, rough, floor, not any(values))
+        # Curvature biases the slope by 4 times the roughness that it causes, and kinks by more.
+        bar = _GAIN * max(4 * rough, 10 * (rough - floor), 1.5 * floor) / h
+        return Estimate(rise / h, bar, rung, WIDTH, rough, floor, not any(odd + even))
 
     def measure(self, goal: float) -> None:
         """Set `best` to an estimate that is good to `goal`, or refutes the claim, or is the best."""
         self.best = self._shortcut(goal) or self._search(goal)
         for _ in range(3):
             jump = self._hidden_jump()
-            if jump <= 2 * self.noise:
+            if jump <= 2 * self.noise or self._is_step_function(jump):
                 return
             self._adopt(jump)
             self.best = self._search(goal)
 
+    def _is_step_function(self, jump: float) -> bool:
+        """Tell `floor` or `sign`, whose gradient really is zero, from a rounded `f`."""
+        group = self.group
+        wide = self.best.flat and self.step(self.best.rung) > 1e-3 * group.scale
+        return wide and not group.size and jump > max(0.2, 1e-4 * abs(group.site.value))
+
     def _floor(self, rung: int) -> float:
-        rise = max(map(abs, self.pair(rung)))
-        carried = EPS * rise * (1 + min(self.group.scale / self.step(rung), 1e3 / EPS) / 4)
-        seen = (
-            carried if abs(self.central(rung)) > 4 * self.group.size or not self.group.floor else 0
-        )
-        return max(self.group.floor + EPS * rise, seen, self.noise, 1e-320)
+        """Return the rounding in `f` at a rung. The claim may understate the slope that adds to it."""
+        group, rise = self.group, max(map(abs, self.pair(rung)))
+        if not group.floor or abs(self.central(rung)) > 4 * group.size:
+            rise *= 1 + group.scale / max(4 * self.step(rung), EPS * group.scale)
+        return max(group.floor + EPS * rise, self.noise, 1e-320)
 
     def _shortcut(self, goal: float) -> Estimate | None:
         """Settle the plain cases: agreement from one rung, and a wide gap from two."""
@@ -138,15 +144,20 @@ class Line:
         return None
 
     def _search(self, goal: float) -> Estimate:
-        best = self._descend()
+        best, scale = self._descend(), max(self.group.scale, 1.0)
+        # From far enough away, any staircase looks like a slope.
+        longest = scale if self.noise > 1e3 * self.group.floor else self.group.longest
         for stride in (WIDTH, 1):
-            while best.bar > goal and abs(best.slope - self.claimed) < 1e3 * best.bar:
-                if self.step(best.rung + stride) > self.group.longest:
+            while best.bar > goal and abs(best.slope - self.claimed) < 300 * best.bar:
+                if self.step(best.rung + stride) > longest:
                     break
+                if best.flat and not any(self.pair(best.rung + stride)):
+                    best = replace(best, rung=best.rung + stride, bar=best.bar / RATIO**stride)
+                    continue
                 wider = self.window(best.rung + stride, best.rough)
                 steady = abs(wider.slope - best.slope) <= 2 * (best.bar + wider.bar)
                 # Beyond its own scale any bounded function looks level, so only a clean fit counts.
-                near = self.step(wider.rung) <= max(self.group.scale, 1.0) or wider.smooth
+                near = self.step(wider.rung) <= scale or wider.smooth
                 if not (wider.bar < best.bar and steady and near):
                     break
                 best = wider
@@ -157,7 +168,7 @@ class Line:
         first = here = self.window(0)
         known = self.group.site.problem.noise
         if known > self.noise and (first.flat or (not first.smooth and first.rough < 2 * known)):
-            self.noise = known
+            self.noise = known if first.flat else min(known, 8 * first.rough)
             return self.window(0)
         while not here.smooth:
             if self.step(here.rung - 2) < self.group.shortest:
@@ -167,7 +178,7 @@ class Line:
             room = math.log(self.step(here.rung) / self.group.shortest, RATIO)
             stride = WIDTH if here.bar < math.inf else 2 * WIDTH
             finer = self.window(here.rung - min(stride, int(room)))
-            if here.rough < min(4 * finer.rough, 1e3 * here.floor) and finer.bar < math.inf:
+            if here.rough < min(4 * finer.rough, 1e3 * self.group.floor) and finer.bar < math.inf:
                 return self._settle(max(here.rough, finer.rough))
             here = finer
         return here
@@ -202,7 +213,9 @@ class Line:
                 return self._jump(rung, 1 if above else -1, above or -below)
             if abs(self.central(rung) - self.claimed) < abs(gap) / 2:
                 side = 1 if (above + below) * gap < 0 else -1
-                return self._jump(rung, side, -gap)
+                jump = self._jump(rung, side, -gap)
+                # Stairs of many heights add up, so the one that was found may be a low one.
+                return jump and max(jump, min(2 * self.window(rung).rough, 1e4 * jump))
         return 0.0
 
     def _jump(self, rung: int, side: int, sign: float) -> float:
@@ -215,6 +228,8 @@ class Line:
         h = self.step(rung)
         low, high = sorted([(0.0, 0.0), (side * h, self.pair(rung)[side < 0])])
         least = 8 * max(self.best.floor, EPS * max(abs(low[1]), abs(high[1])))
+        if self.best.flat:  # it was level just below this rung, so the stairs here are few
+            least = max(least, 1e-4 * excess(low, high))
         while excess(low, high) > least:
             if high[0] - low[0] < max(self.group.shortest, 64 * EPS * h):
                 return excess(low, high) if self._breaks(low, high) else 0.0
@@ -231,25 +246,41 @@ class Line:
         return abs(wider) < 6 * abs(high[1] - low[1])
 
     def allow_for_claim(self) -> None:
-        """Widen the error bar by how much the claim itself wavers over the step.
+        """Widen the error bar by how far the claim itself departs from a parabola over the step.
 
-        A right `grad` averages to the measured slope there. So whatever `f` hides, be it a kink,
-        a ripple below its noise or a step too long, a right `grad` reveals.
+        A right `grad` integrates to `f`. So whatever the values of `f` hide, be it a kink, a
+        ripple below their noise or a step too long, a right `grad` reveals.
         """
-        site, where, h = self.group.site, self.group.where, self.step(self.best.rung)
-        centre, waver = None, 0.0
-        for t in (max(1e-4 * h, self.group.shortest / 8), 0.23 * h, 0.61 * h):
-            claims = []
-            for step in (t, -t):
-                near = site.neighbour(site.moved(where, self.direction, step))
-                claims += [near.claim[where] * self.direction] if near else []
-                del near
-            if len(claims) < 2:
-                continue
-            mean = np.add(claims[0], claims[1], out=claims[1])
-            mean /= 2
-            centre = mean if centre is None else centre
-            change = np.subtract(mean, claims[0] if centre is mean else centre, out=claims[0])
-            waver = max(waver, norm(change), abs(float(change.sum())) / 2)
-            del change, mean
-        self.best = replace(self.best, bar=max(self.best.bar, waver))
+        h, waver = self.step(self.best.rung), 0.0
+        centre, jump = self._claims(max(1e-4 * h, self.group.shortest / 8))
+        bend, _ = self._claims(0.85 * h)
+        if centre is not None and bend is not None:
+            bend -= centre
+            for share in (0.27, 0.59):
+                inner, _ = self._claims(share * 0.85 * h)
+                if inner is not None:
+                    inner -= centre
+                    inner -= share**2 * bend
+                    waver = max(waver, _weight(inner) / 3)
+                del inner
+        self.best = replace(self.best, bar=max(self.best.bar, jump, waver))
+
+    def _claims(self, t: float) -> tuple[Array | None, float]:
+        """Return each entry's share of the claimed slope, averaged over t and -t, and the split."""
+        site, where = self.group.site, self.group.where
+
+        def shares(step: float) -> Array | None:
+            near = site.neighbour(site.moved(where, self.direction, step))
+            return near.claim[where] * self.direction if near else None
+
+        above, below = shares(t), shares(-t)
+        if above is None or below is None:
+            return None, 0.0
+        below -= above
+        below /= 2
+        above += below
+        return above, _weight(below)
+
+
+def _weight(shares: Array) -> float:
+    return max(norm(shares), abs(float(shares.sum())) / 2)

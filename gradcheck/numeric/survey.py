@@ -16,7 +16,7 @@ from gradcheck.verdict import Verdict
 PROBES = 6
 SHARP = 2e-5  # an array resolved this well needs no further effort
 FACTOR = 5e-3  # a pass must have resolved a constant factor this well,
-SCATTER = 5e-2  # and errors of any other form this well
+SCATTER = 0.25  # and be sure to have seen errors of any other form this large
 SPLITS = 12
 
 
@@ -71,11 +71,12 @@ def _refine(group: Group, size: float, splits: list[int]) -> Evidence:
         return found
     if found.cramped and found.bound > SHARP * size:
         least, most = group.extremes
-        if most > 1e3 * least or not group.site.problem.noise:
+        graded = most > 1e3 * group.count * least
+        if graded or (group.size and not group.site.problem.noise):
             splits[0] -= 1
             middle = group.count // 2
             small = np.abs(group.x) < math.sqrt(least) * math.sqrt(most)
-            by_size = most > 1e3 * least and small.any() and not small.all()
+            by_size = graded and small.any() and not small.all()
             halves = (small, ~small) if by_size else (slice(middle), slice(middle, None))
             parts = _join([_refine(group.part(half), size, splits) for half in halves])
             return parts if parts.fault or parts.bound < found.bound else found
@@ -89,7 +90,7 @@ def _refine(group: Group, size: float, splits: list[int]) -> Evidence:
     splits[0] -= 1
     part = group.part(marked)
     closer = _refine(part, part.size or 1e-4 * size, splits)
-    return closer if closer.fault else found
+    return closer if closer.fault else replace(found, doubt=found.doubt or closer.doubt)
 
 
 def _join(parts: list[Evidence]) -> Evidence:
@@ -124,10 +125,10 @@ def _probe(group: Group, size: float) -> Evidence:
         else:
             move = direction(problem.rng, group.count)
         line = Line(group, move, line if line and line.best.bar < math.inf else None)
-        line.measure(1e-8 * size * min(1.0, max(1e4 / group.site.x.size, 0.02)) ** -1)
+        line.measure(1e-8 * size * min(max(group.site.x.size / 1e4, 1), 50))
         if refutes(line):
             earlier, fault = fault, explain(line)
-            if fault.confirmed or earlier:
+            if fault.confirmed or (earlier and fault.likely):
                 problem.refuted = True
                 return Evidence(fault=fault)
         gap, bar = abs(line.gap), line.best.bar
@@ -154,7 +155,7 @@ def _probe(group: Group, size: float) -> Evidence:
         for k, bound in enumerate(ranked, 1)
     )
     bound = ranked[kept - 1]
-    doubt = strays > 1 or fault is not None
+    doubt = (strays > 1 or fault is not None) and bound > 1e-6 * size
     return Evidence(float(np.median(gaps)), bound, min(factor, bound), sure, doubt, cramped)
 
 
@@ -173,14 +174,15 @@ def _conclude(group: Group, found: Evidence) -> Judgement:
                 mismatches=fault.mismatches,
             )
         )
-    cramped = found.cramped and found.bound > SHARP * size
+    wanting = found.factor > 5 * SHARP * size if problem.noise else found.bound > SHARP * size
+    cramped = found.cramped and wanting
     if found.bound == math.inf:
         note = "`f` is undefined on one side of this point; move it inside the domain"
         return Judgement(replace(unsure, note=note), cramped=True)
     if size:
         unsure = replace(unsure, error=found.gap / size, sharpness=found.sure / size)
-    if found.factor <= FACTOR * size and found.bound <= SCATTER * size and size:
-        if not found.doubt or found.bound <= 1e-6 * size:
+    if found.factor <= FACTOR * size and found.sure <= SCATTER * size and size:
+        if not found.doubt:
             return Judgement(replace(unsure, verdict=Verdict.PASS), cramped)
     elif _vanishes(group) and found.bound <= _negligible(group) and not found.doubt:
         note = "the gradient is zero, so these figures are absolute"
