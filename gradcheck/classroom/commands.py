@@ -63,7 +63,7 @@ def grade(
         protections = run.protections()
         click.echo(f"protections: {', '.join(protections)}", err=True)
         if lacking := run.protections(in_force=False):
-            click.echo(f"NOT in force on this machine: {', '.join(lacking)}", err=True)
+            click.echo(f"not available on this machine: {', '.join(lacking)}", err=True)
         if found.ignored:
             click.echo(f"not submissions: {plain(', '.join(found.ignored))}", err=True)
         stack.enter_context(_kill_as_ctrl_c())
