@@ -56,9 +56,17 @@ def summary(results: Results, *, color: bool = False) -> str:
         width = max(len(group.label) for group in mistakes)
         rows = (f"{len(g.members):5}  {g.label:{width}}  {g.message}" for g in mistakes)
         blocks.append(_listed("mistakes", list(rows)))
-    if open_ := [f"  {words.name(a)}: {why}" for a in audits if (why := words.review(a))]:
-        blocks.append(_listed("for a person to look at", open_))
+    reasons: dict[str, list[str]] = {}
+    for audit in filter(words.review, audits):
+        reasons.setdefault(words.review(audit), []).append(words.name(audit))
+    if reasons:
+        rows = (f"  {_few(names)}: {reason}" for reason, names in reasons.items())
+        blocks.append(_listed("for a person to look at", list(rows)))
     return _join(blocks, color)
+
+
+def _few(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
 
 def _listed(title: str, rows: list[str]) -> list[str]:

@@ -96,6 +96,8 @@ def groups(audits: Iterable[Audit]) -> list[Group]:
         if not audit.verdict:
             for finding in errors or audit.findings[:1]:
                 found[audit.verdict, label(finding)].setdefault(index, finding.message)
+        if audit.verdict is Verdict.FAIL and (reason := review(audit)):
+            found[Verdict.INCONCLUSIVE, "review"][index] = reason
     result = [
         Group(code, verdict, Counter(members.values()).most_common(1)[0][0], tuple(members))
         for (verdict, code), members in found.items()

@@ -1,7 +1,8 @@
 from dataclasses import replace
 
+from gradcheck.audit import rubric
 from gradcheck.audit.result import Edit, Results
-from gradcheck.render import terminal
+from gradcheck.render import terminal, words
 from tests.render.audits import FAILED, PASSED, SLOPE, UNKNOWN
 
 REPORT = """\
@@ -59,3 +60,13 @@ def test_a_fix_in_another_file_names_it():
 
 def test_a_class_is_summarised_by_mistake():
     assert terminal.summary(Results((FAILED, UNKNOWN, PASSED, FAILED), partial=True)) == SUMMARY
+
+
+def test_those_to_look_at_are_listed_by_reason_with_fails_that_were_not_judged_whole():
+    crashed = replace(FAILED, networks=(), findings=(replace(SLOPE, stage=None),))
+    audits = (*[UNKNOWN] * 5, replace(crashed, grade=rubric.grade(crashed)))
+    assert terminal.summary(Results(audits)).splitlines()[-2:] == [
+        "  private.py, private.py, private.py and 2 more: `labkit` is absent",
+        "  week3.ipynb: no points for what could not be judged: backward",
+    ]
+    assert (words.groups(audits)[-1].label, words.groups(audits)[-1].members) == ("review", (5,))
