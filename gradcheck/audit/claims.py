@@ -51,4 +51,6 @@ def case_of(shapes: Mapping[str, tuple[int, ...]], sizes: Sizes, Y: Array, seed:
 def entries(array: Array) -> Array:
     """Return all entries of a small array, and an even spread of those of a large one."""
     flat = np.ravel(array)
-    return flat if flat.size <= _ENTRIES else flat[np.linspace(0, flat.size - 1, _ENTRIES, dtype=int)]
+    return (
+        flat if flat.size <= _ENTRIES else flat[np.linspace(0, flat.size - 1, _ENTRIES, dtype=int)]
+    )

@@ -23,15 +23,22 @@ def describe(judgement: Judgement, name: str, also: list[str]) -> Network:
     network, measure = judgement.network, judgement.measure
     chain = network.wiring.chain if network.wiring and network.wiring.blocks else None
     activations = network.layers[0] if network.layers else ()
-    activations = activations or tuple(layer.activation for layer in (chain.layers if chain else ()))
+    activations = activations or tuple(
+        layer.activation for layer in (chain.layers if chain else ())
+    )
     loss = measure.objective.loss if measure else None
     depth = f"{len(activations)} layer{'s' * (len(activations) != 1)} ({', '.join(activations)})"
     parts = [depth if activations else "not a plain stack of layers"]
-    parts += [loss.replace("_", " ").replace("cross ", "cross-") if loss else "its own cost", network.layout]
+    parts += [
+        loss.replace("_", " ").replace("cross ", "cross-") if loss else "its own cost",
+        network.layout,
+    ]
     parts += [f"also with {', '.join(also)}"] if also else []
     assumed = []
     if measure and not measure.objective.own:
-        assumed.append("the code has no cost to match, so any textbook loss and any one positive factor will do")
+        assumed.append(
+            "the code has no cost to match, so any textbook loss and any one positive factor will do"
+        )
     elif measure and not network.handed and not measure.fit.wrong:
         assumed.append("only an update is visible, so any one positive factor will do")
     if measure and not measure.objective.model:
@@ -121,24 +128,33 @@ def _wiring(judgement: Judgement, wiring: Wiring) -> tuple[str, ...]:
         if not found.node.lineno or not found.source.lines:
             return "our driver"
         line = found.source.lines[found.node.lineno - 1]
-        return f"{found.source.file}, " + f"cell {line.cell}, " * bool(line.cell) + f"line {line.number}"
+        return (
+            f"{found.source.file}, "
+            + f"cell {line.cell}, " * bool(line.cell)
+            + f"line {line.number}"
+        )
 
     setup, block = script(wiring)
     coding = _CODINGS.get(form.coding.removesuffix("-1"), "0 or 1" if form.n_y == 1 else "one-hot")
-    driver = "a driver that we wrote" if plan.draft.origin == "composed" else "the file's own driver"
+    driver = (
+        "a driver that we wrote" if plan.draft.origin == "composed" else "the file's own driver"
+    )
     data = ", ".join(f"`{name}`" for name in plan.data) or "the variables that load data"
     lines = [
         f"ran {driver}, for one step",
         *(f"set-up: {text.splitlines()[0]}" for text in setup),
         *(f"step: {text.splitlines()[0]}" for text in block),
-        f"data: ours, in {data}; m = {form.m}, labels {coding}" + " from 1" * form.coding.endswith("-1"),
+        f"data: ours, in {data}; m = {form.m}, labels {coding}"
+        + " from 1" * form.coding.endswith("-1"),
         "parameters: " + ", ".join(f"{k} is `{v}`" for k, v in judgement.network.names.items()),
     ]
     if wiring.output and wiring.output.places:
         lines.append(f"output: {where(wiring.output.places[0][0])}")
     lines += [f"cost: {where(cost.site)}" for cost in wiring.costs]
     if wiring.gradients:
-        lines.append(f"gradients: {', '.join(wiring.gradients.names)}, from {where(wiring.gradients.places[0][0][0])}")
+        lines.append(
+            f"gradients: {', '.join(wiring.gradients.names)}, from {where(wiring.gradients.places[0][0][0])}"
+        )
     return tuple(lines)
 
 

@@ -40,17 +40,37 @@ def evidence(submission: Submission, settings: Settings) -> Evidence:
         for title, judgement, passed in [(name, base, also), *failed[:1]]:
             claims.append(claim_of(judgement, len(networks), shown=True))
             network = describe(judgement, title, passed)
-            stages = {f.stage: Verdict.FAIL for f in judgement.findings if f.severity == "error" and f.stage}
+            stages = {
+                f.stage: Verdict.FAIL
+                for f in judgement.findings
+                if f.severity == "error" and f.stage
+            }
             assumed = (*program.assumed, *network.assumed)
             networks.append(replace(network, stages=network.stages | stages, assumed=assumed))
             findings += judgement.findings
     verdicts = [network.verdict for network in networks]
     for obstacle in obstacles(found):
         findings.append(obstacle.finding)
-        verdicts.append(Verdict.FAIL if obstacle.finding.severity == "error" else Verdict.INCONCLUSIVE)
+        verdicts.append(
+            Verdict.FAIL if obstacle.finding.severity == "error" else Verdict.INCONCLUSIVE
+        )
     verdict = worst(verdicts)
-    ordered = sorted(dict.fromkeys(findings), key=lambda f: (f.severity != "error", f.stage is not None and f.severity != "error", f.severity == "note"))
-    audit = Audit(submission.id, verdict, tuple(ordered), tuple(networks), _listings(program, ordered), _skipped(found))
+    ordered = sorted(
+        dict.fromkeys(findings),
+        key=lambda f: (
+            f.severity != "error",
+            f.stage is not None and f.severity != "error",
+            f.severity == "note",
+        ),
+    )
+    audit = Audit(
+        submission.id,
+        verdict,
+        tuple(ordered),
+        tuple(networks),
+        _listings(program, ordered),
+        _skipped(found),
+    )
     return Evidence(audit, tuple(claim for claim in claims if claim))
 
 
@@ -63,9 +83,20 @@ def _judged(network: Bound, settings: Settings) -> Judgement:
     if trial.halted:
         reason = Finding("stopped", "warning", f"the step stops at {trial.halted}")
     elif judgement.verdict is Verdict.FAIL and trial.absent:
-        reason = Finding("missing-dependency", "warning", f"the network needs {trial.absent}, which is absent")
-    elif judgement.verdict is Verdict.FAIL and not wiring.quality[0] and not (wiring.faithful or (wiring.chain and wiring.broadcast is None and wiring.runner.form.coding == "matrix")):
-        reason = Finding("not-wired", "warning", "could not confirm what form the labels should have")
+        reason = Finding(
+            "missing-dependency", "warning", f"the network needs {trial.absent}, which is absent"
+        )
+    elif (
+        judgement.verdict is Verdict.FAIL
+        and not wiring.quality[0]
+        and not (
+            wiring.faithful
+            or (wiring.chain and wiring.broadcast is None and wiring.runner.form.coding == "matrix")
+        )
+    ):
+        reason = Finding(
+            "not-wired", "warning", "could not confirm what form the labels should have"
+        )
     return Judgement(network, Verdict.INCONCLUSIVE, (reason,)) if reason else judgement
 
 
@@ -79,7 +110,11 @@ def _options(base: Judgement, settings: Settings) -> Iterator[tuple[str, Judgeme
 def _listings(program: Program, findings: list[Finding]) -> tuple[Listing, ...]:
     places = dict.fromkeys((f.file, f.cell) for f in findings if f.file in program.sources)
     return tuple(
-        Listing(str(file), cell, "\n".join(l.text for l in program.sources[str(file)].lines if l.cell == cell))
+        Listing(
+            str(file),
+            cell,
+            "\n".join(l.text for l in program.sources[str(file)].lines if l.cell == cell),
+        )
         for file, cell in places
     )
 
@@ -88,11 +123,25 @@ def _skipped(found: Discovery) -> tuple[str, ...]:
     """List the functions that no step ran, and the statements that do not parse."""
     program = found.program
     run = {program.sites[site].function for w in found.wirings for site in w.probe.trial.visits}
-    run |= {d.name for w in found.wirings for n in w.runner.plan.setup if not hasattr(n, "name") for d in program.outline.reach(n)}
-    names = [name for name, same in program.outline.definitions.items() if name not in run and hasattr(same[0].node, "args")]
+    run |= {
+        d.name
+        for w in found.wirings
+        for n in w.runner.plan.setup
+        if not hasattr(n, "name")
+        for d in program.outline.reach(n)
+    }
+    names = [
+        name
+        for name, same in program.outline.definitions.items()
+        if name not in run and hasattr(same[0].node, "args")
+    ]
     skipped = [f"not needed for a step: {', '.join(names)}"] if names and found.wirings else []
     for source in program.sources.values():
         for broken in source.broken:
             line = source.lines[broken.at - 1]
-            skipped.append(f"{source.file}, " + f"cell {line.cell}, " * bool(line.cell) + f"line {line.number} does not parse")
+            skipped.append(
+                f"{source.file}, "
+                + f"cell {line.cell}, " * bool(line.cell)
+                + f"line {line.number} does not parse"
+            )
     return tuple(skipped)

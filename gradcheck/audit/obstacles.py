@@ -70,20 +70,34 @@ def obstacles(found: Discovery) -> Iterator[Obstacle]:
             own = draft.origin != "composed" and (lost.faithful or not shapes)
             if not found.wirings or own or _is_backward(unrun):
                 reasons.append(obstacle)
-        elif not found.wirings or (len(unrun) > 1 and not lost.misses[0].idle and _is_backward(unrun) and draft.origin != "composed"):
+        elif not found.wirings or (
+            len(unrun) > 1
+            and not lost.misses[0].idle
+            and _is_backward(unrun)
+            and draft.origin != "composed"
+        ):
             reasons.append(obstacle)
     errors = [reason for reason in reasons if reason.finding.severity == "error"]
     if not found.wirings and not errors:
         errors = [Obstacle(finding) for finding in _unwritten(program)][:1]
     if errors or found.wirings:
-        yield from {(r.finding.file, r.finding.cell, r.finding.line): r for r in (errors or reasons)[::-1]}.values()
+        yield from {
+            (r.finding.file, r.finding.cell, r.finding.line): r for r in (errors or reasons)[::-1]
+        }.values()
     elif frameworks := program.frameworks():
         message = f"found no hand-written backprop; the code uses {', '.join(sorted(frameworks))}, whose autodiff is not under test"
         yield Obstacle(Finding("framework-autodiff", "warning", message))
     elif reasons:
         yield min(reasons, key=lambda reason: reason.finding.code == "not-wired")
     else:
-        yield Obstacle(Finding("no-network", "warning", "found no code that computes a network's gradients", notes=(_ADAPTER,)))
+        yield Obstacle(
+            Finding(
+                "no-network",
+                "warning",
+                "found no code that computes a network's gradients",
+                notes=(_ADAPTER,),
+            )
+        )
 
 
 def _is_backward(products: list[ast.AST]) -> bool:
@@ -95,9 +109,16 @@ def _obstacle(program: Program, lost: Lost) -> Obstacle:
     survey, error, name = miss.survey, error_of(miss), miss.runner.plan.draft.name
     halted = survey.halted or (error if isinstance(error, Halted) else None)
     if halted or isinstance(error, SystemExit | MemoryError):
-        finding = Finding("stopped", "warning", f"`{name}` stops at {halted or type(error).__name__}")
+        finding = Finding(
+            "stopped", "warning", f"`{name}` stops at {halted or type(error).__name__}"
+        )
     elif absent := survey.absent or (str(error) if isinstance(error, Missing) else None):
-        finding = Finding("missing-dependency", "warning", f"the network needs {absent}, which is absent", notes=("hand it in beside the file",))
+        finding = Finding(
+            "missing-dependency",
+            "warning",
+            f"the network needs {absent}, which is absent",
+            notes=("hand it in beside the file",),
+        )
     elif error is None:
         message = f"`{name}` ran, but no parameters or gradients could be found in it"
         return Obstacle(Finding("not-wired", "warning", message, notes=(_ADAPTER,)))
@@ -108,7 +129,12 @@ def _obstacle(program: Program, lost: Lost) -> Obstacle:
         if _is_authors(program, lost, error):
             finding = Finding("crash", "error", f"the code raises {said}")
         else:
-            finding = Finding("not-wired", "warning", f"could not work out how to call `{name}`: {said}", notes=(_ADAPTER,))
+            finding = Finding(
+                "not-wired",
+                "warning",
+                f"could not work out how to call `{name}`: {said}",
+                notes=(_ADAPTER,),
+            )
     if error and (frames := _frames(program, error)):
         source, number, function = frames[-1]
         finding = located(finding, source, number, None if function == "<module>" else function)
@@ -124,8 +150,13 @@ def _is_authors(program: Program, lost: Lost, error: BaseException) -> bool:
     if not frames or supply.unfilled or "bsent" in text or isinstance(error, ImportError | OSError):
         return False
     if isinstance(error, NameError):
-        return isinstance(error, UnboundLocalError) and bool(miss.survey.products) and plan.draft.origin != "composed" or (
-            error.name in program.unbound(frames[-1][0]) and not _is_expected_global(error.name)
+        return (
+            isinstance(error, UnboundLocalError)
+            and bool(miss.survey.products)
+            and plan.draft.origin != "composed"
+            or (
+                error.name in program.unbound(frames[-1][0]) and not _is_expected_global(error.name)
+            )
         )
     if isinstance(error, AttributeError) and text.startswith("module 'numpy"):
         return True
@@ -134,10 +165,19 @@ def _is_authors(program: Program, lost: Lost, error: BaseException) -> bool:
     if _OF_A_TABLE.search(text):
         return False
     if error in miss.survey.setup_errors:
-        return isinstance(error, TypeError) and not supply.chose - {"n_x", "n_y", "n_h", "sizes"} and "interpreted as an integer" in text
+        return (
+            isinstance(error, TypeError)
+            and not supply.chose - {"n_x", "n_y", "n_h", "sizes"}
+            and "interpreted as an integer" in text
+        )
     # The inputs went through a layer, and labels of other shapes meet just the same end.
     form = miss.runner.form
-    alike = [m for m in lost.misses if (m.runner.form.layout, m.runner.form.n_x, m.runner.form.m, m.runner.form.n_y) == (form.layout, form.n_x, form.m, form.n_y)]
+    alike = [
+        m
+        for m in lost.misses
+        if (m.runner.form.layout, m.runner.form.n_x, m.runner.form.m, m.runner.form.n_y)
+        == (form.layout, form.n_x, form.m, form.n_y)
+    ]
     same = {m.runner.form.coding for m in alike if str(error_of(m)) == text}
     passed = any(m.progress < miss.progress and m.survey.products for m in alike)
     return bool(miss.survey.products) and (len(same) > 1 or passed)
@@ -145,7 +185,11 @@ def _is_authors(program: Program, lost: Lost, error: BaseException) -> bool:
 
 def _is_expected_global(name: str | None) -> bool:
     """Code cut from a notebook often leaves behind the cell that set `m`, or the imports."""
-    return name is None or name in ("np", "numpy", "math") or role(name) in ("m", "x", "y", "n_x", "n_y", "n_h", "rate")
+    return (
+        name is None
+        or name in ("np", "numpy", "math")
+        or role(name) in ("m", "x", "y", "n_x", "n_y", "n_h", "rate")
+    )
 
 
 def _broken(program: Program, name: str | None) -> Iterator[Finding]:
@@ -155,7 +199,9 @@ def _broken(program: Program, name: str | None) -> Iterator[Finding]:
             text = "\n".join(line.text for line in source.lines[broken.first - 1 : broken.last])
             defines = re.search(rf"\b(def|class) +{name}\b|^{name} *=", text, re.MULTILINE)
             if defines if name else _NETWORK_CODE.search(text):
-                finding = Finding("syntax-error", "error", f"the code does not parse: {broken.message}")
+                finding = Finding(
+                    "syntax-error", "error", f"the code does not parse: {broken.message}"
+                )
                 yield located(finding, source, broken.at)
 
 
@@ -168,7 +214,15 @@ def _unwritten(program: Program) -> Iterator[Finding]:
             continue
         text = "\n".join(line.text for line in source.lines[node.lineno - 1 : node.end_lineno])
         arithmetic = program.outline.closure(node).products
-        blanks = [n for n in ast.walk(node) if isinstance(n, ast.Assign) and getattr(n.value, "value", 0) is None]
-        if isinstance(node, ast.FunctionDef) and not arithmetic and (_UNFILLED.search(text) or len(blanks) > 1):
+        blanks = [
+            n
+            for n in ast.walk(node)
+            if isinstance(n, ast.Assign) and getattr(n.value, "value", 0) is None
+        ]
+        if (
+            isinstance(node, ast.FunctionDef)
+            and not arithmetic
+            and (_UNFILLED.search(text) or len(blanks) > 1)
+        ):
             finding = Finding("unfilled", "error", f"`{definition.name}` has not been filled in")
             yield located(finding, source, (blanks or [node])[0].lineno, definition.name)

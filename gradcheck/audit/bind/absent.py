@@ -20,13 +20,26 @@ class Absent:
 
     __array_priority__ = 1000
 
-    def __init__(self, origin: str) -> None:
-        self.__dict__["origin"] = origin
+    origin: str
+    hints: tuple[object, ...]
+
+    def __init__(self, origin: str, *hints: object) -> None:
+        self.__dict__.update(origin=origin, hints=hints)
+
+    def hinted(self, hint: object) -> "Absent":
+        """Return the same absent thing, with a note of how it was come by."""
+        return type(self)(self.origin, *self.hints, hint)
+
+    def __getitem__(self, key: object) -> "Absent":
+        return self.hinted(key) if type(key) is int else self
+
+    def __array_function__(self, function: Any, *args: object) -> "Absent":
+        return self.hinted(function.__name__) if function.__name__ in ("unique", "shape") else self
 
     def __getattr__(self, name: str) -> "Absent":
         if name.startswith("__"):
             raise AttributeError(name)
-        return self
+        return self.hinted(name) if name in ("shape", "unique", "nunique", "max") else self
 
     def __repr__(self) -> str:
         return f"<absent {self.origin}>"
@@ -58,8 +71,8 @@ def _teach(method: Callable[..., Any], names: str) -> None:
 
 
 _teach(_refuse, "array float index int iter len next fspath")
-_teach(_spread, "call getitem setitem delitem setattr contains enter exit copy deepcopy round")
-_teach(_spread, "neg pos abs invert eq ne lt le gt ge array_ufunc array_function")
+_teach(_spread, "call setitem delitem setattr contains enter exit copy deepcopy round")
+_teach(_spread, "neg pos abs invert eq ne lt le gt ge array_ufunc")
 for _side in ("", "r"):
     for _operator in "add sub mul matmul truediv floordiv mod pow and or".split():  # noqa: SIM905
         _teach(_spread, _side + _operator)

@@ -116,7 +116,11 @@ class Translator:
         wiring, runner = self.wiring, self.wiring.runner
         if wiring.used.all():
             form = runner.form
-            runner = runner if X.shape[1] == form.m else replace(runner, form=replace(form, m=X.shape[1]))
+            runner = (
+                runner
+                if X.shape[1] == form.m
+                else replace(runner, form=replace(form, m=X.shape[1]))
+            )
             batch = X, Y
         else:
             batch = wiring.probe.batch[0].copy(), wiring.probe.batch[1].copy()
@@ -180,7 +184,9 @@ def bound(wiring: Wiring) -> Bound:
     constants = _constants(wiring)
     gathered = wiring.output is None or len(wiring.output.places) != 1
     summed = wiring.gradients is not None and any(len(p) > 1 for p in wiring.gradients.places)
-    fixed = gathered or summed or Y.shape[1] == 1 or Y.shape[1] in constants or not wiring.used.all()
+    fixed = (
+        gathered or summed or Y.shape[1] == 1 or Y.shape[1] in constants or not wiring.used.all()
+    )
     initial = calls.named([slot.value for slot in probe.lap.slots])
     masks = [layer.mask for layer in layers[:-1]]
     subject = Subject(
@@ -229,7 +235,9 @@ def _draws(wiring: Wiring) -> bool:
     """Tell whether the step draws random numbers."""
     nodes = (wiring.runner.program.sites[site].node for site in wiring.probe.trial.visits)
     names = {last_name(node.func) for node in nodes if isinstance(node, ast.Call)}
-    return bool(names & {"rand", "random", "binomial", "uniform", "random_sample", "randn", "normal"})
+    return bool(
+        names & {"rand", "random", "binomial", "uniform", "random_sample", "randn", "normal"}
+    )
 
 
 def _constants(wiring: Wiring) -> frozenset[float]:

@@ -81,17 +81,17 @@ def in_columns(events: Sequence[Event], n: int, m: int) -> Iterator[tuple[list[E
     for group in columns.values():
         stride = max(len(group) // m, 1)
         for start in range(stride if len(group) >= m else 0):
-            for some in ({0: group[start::stride][:m], 1: group[start * m :][:m]}.values()):
+            for some in {0: group[start::stride][:m], 1: group[start * m :][:m]}.values():
                 yield some, np.stack([event.value.ravel() for event in some], axis=1)
 
 
-def recognise(
-    events: Sequence[Event], values: Sequence[Array], X: Array
-) -> Chain | None:
+def recognise(events: Sequence[Event], values: Sequence[Array], X: Array) -> Chain | None:
     """Return the layers that lead on from X, as far as they go. The last has no activation yet."""
     theta = np.concatenate([value.ravel() for value in values])
     starts = np.cumsum([0, *(value.size for value in values)])
-    slots = [np.arange(s, s + v.size).reshape(v.shape) for s, v in zip(starts, values, strict=False)]
+    slots = [
+        np.arange(s, s + v.size).reshape(v.shape) for s, v in zip(starts, values, strict=False)
+    ]
     matrices, vectors = _blocks(events, slots, theta)
     widest = max([len(X), *(max(index.shape) for index in matrices)]) + 1
     small = [event for event in events if event.value.size <= widest * X.shape[1]]
@@ -103,7 +103,9 @@ def recognise(
     while finder.spend(layers[-1]):
         for activated in _activations(layers[-1], small):
             assert activated.A is not None
-            if np.ptp(activated.A) + (activated.A.size == 1) * activated.A.any() and (following := finder.layer(activated.A)):
+            if np.ptp(activated.A) + (activated.A.size == 1) * activated.A.any() and (
+                following := finder.layer(activated.A)
+            ):
                 layers[-1:] = activated, following
                 break
         else:
@@ -125,7 +127,9 @@ def _blocks(
         for value in (event.value for event in events):
             if value.ndim in (1, 2) and 0 < value.size < len(entries) and value.flat[0] in known:
                 at = np.minimum(np.searchsorted(ordered, value), len(entries) - 1)
-                if (key := (value.shape, at.flat[0])) not in shapes and (ordered[at] == value).all():
+                if (key := (value.shape, at.flat[0])) not in shapes and (
+                    ordered[at] == value
+                ).all():
                     shapes.add(key)
                     pieces.append(entries[at])
     # A layer may also be kept as a list with a vector for each unit.
@@ -133,7 +137,9 @@ def _blocks(
     for start, slot in enumerate(rows):
         if not start or rows[start - 1].size != slot.size:
             run = next((i for i, s in enumerate(rows[start:]) if s.size != slot.size), len(rows))
-            pieces += [np.stack(rows[start : start + run])] if len(rows[start : start + run]) > 1 else []
+            pieces += (
+                [np.stack(rows[start : start + run])] if len(rows[start : start + run]) > 1 else []
+            )
     matrices = [np.atleast_2d(p.squeeze()) for p in pieces if p.squeeze().ndim <= 2 and p.size]
     return matrices, [p.reshape(-1, 1) for p in pieces if p.squeeze().ndim <= 1 and p.size]
 
@@ -203,7 +209,11 @@ def explained(layer: Layer, A: Array) -> Layer:
     for named in (*textbook_activations(layer, (*_HIDDEN, "tan")), leaky):
         assert named.A is not None
         ratios = A[kept] / named.A[kept]
-        if ratios.size > 1 and np.isfinite(ratios).all() and np.ptp(ratios) < 1e-10 * abs(ratios[0]):
+        if (
+            ratios.size > 1
+            and np.isfinite(ratios).all()
+            and np.ptp(ratios) < 1e-10 * abs(ratios[0])
+        ):
             mask = np.where(kept | (named.A == 0), ratios[0], 0.0)
             return replace(named, A=A, mask=None if abs(mask - 1).max() < 1e-10 else mask)
     return replace(layer, A=A)

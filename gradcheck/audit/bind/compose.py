@@ -29,7 +29,9 @@ def parsed(text: str) -> list[ast.stmt]:
     return tree.body
 
 
-def drivers(outline: Outline, source: Source) -> Iterator[tuple[ast.FunctionDef, list[ast.stmt], list[ast.stmt]]]:
+def drivers(
+    outline: Outline, source: Source
+) -> Iterator[tuple[ast.FunctionDef, list[ast.stmt], list[ast.stmt]]]:
     """Yield each function that may compute gradients, with a set-up and a block."""
     final = [
         definition
@@ -72,7 +74,9 @@ def _is_base(method: Definition, goal: Definition) -> bool:
 
 
 def _may_differentiate(outline: Outline, definition: Definition) -> bool:
-    if not outline.propagates(definition.node) or _FORWARD.search(definition.name.replace("forward_back", "")):
+    if not outline.propagates(definition.node) or _FORWARD.search(
+        definition.name.replace("forward_back", "")
+    ):
         return False
     hands_out = any(role(name) == "grads" for name in _returned(definition))
     named = _BACKWARD.search(definition.name) or role(definition.name) == "cost"
@@ -116,14 +120,22 @@ class _Script:
             reached |= {d.node for method in made for d in self.outline.reach(method.node)}
         wants = {role(name) for name in self._required(goal)}
         start = self._best(_INITIAL, lambda d: d.name != "__init__" and self._draws(d))
-        if start and start.node not in reached and (wants & set(_PASSED) or start.owner or not wants):
+        if (
+            start
+            and start.node not in reached
+            and (wants & set(_PASSED) or start.owner or not wants)
+        ):
             self._call(start, self.setup, sizes=True)
         forward = self._best(_FORWARD, lambda d: bool(self.outline.closure(d.node).products))
         inside = any(_FORWARD.search(d.name) for d in self.outline.reach(goal.node))
         if forward and not inside and not self._call(forward, self.block):
             return False
         cost = self._best(re.compile("(?i)cost|loss"), lambda d: not _BACKWARD.search(d.name))
-        if cost and forward and not any(role(d.name) == "cost" for d in self.outline.reach(goal.node)):
+        if (
+            cost
+            and forward
+            and not any(role(d.name) == "cost" for d in self.outline.reach(goal.node))
+        ):
             self._call(cost, self.block)
         if not self._call(goal, self.block):
             return False
@@ -145,7 +157,9 @@ class _Script:
         facts = self.outline.closure(definition.node)
         return bool(facts.updates) and not facts.products
 
-    def _best(self, pattern: re.Pattern[str], fits: Callable[[Definition], bool]) -> Definition | None:
+    def _best(
+        self, pattern: re.Pattern[str], fits: Callable[[Definition], bool]
+    ) -> Definition | None:
         """Return the peer for a job: not a helper of another, and the closest to the goal."""
         found = [d for d in self.peers if pattern.search(d.name) and fits(d)]
         helpers = {d.node for peer in found for d in self.outline.reach(peer.node) if d is not peer}
@@ -155,7 +169,14 @@ class _Script:
             ours, theirs = ({role(n) for n in x.parameters} & {*_OPTIONS} for x in (self.goal, d))
             alike = SequenceMatcher(None, d.name, self.goal.name).ratio()
             deep = ("deep" in d.name) != bool(re.search("(?i)^l_|deep", self.goal.name))
-            return d.owner is not self.goal.owner, len(theirs - ours), deep, -len(theirs), "zero" in d.name, -alike
+            return (
+                d.owner is not self.goal.owner,
+                len(theirs - ours),
+                deep,
+                -len(theirs),
+                "zero" in d.name,
+                -alike,
+            )
 
         found.sort(key=distance)
         return found[min(self.rank, len(found) - 1)] if found else None
@@ -220,7 +241,9 @@ class _Script:
         if definition is self.goal:
             usual = ["grads"] if count == 1 else []
         elif _FORWARD.search(definition.name):
-            only: Role = "cache" if role(_returned(definition)[0] if count else "") == "cache" else "output"
+            only: Role = (
+                "cache" if role(_returned(definition)[0] if count else "") == "cache" else "output"
+            )
             usual = ["output", "cache"] if count == 2 else [only] if count == 1 else []
         elif _INITIAL.search(definition.name) or _UPDATE.search(definition.name):
             usual = ["params"] if count == 1 else []

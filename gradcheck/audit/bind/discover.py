@@ -77,7 +77,10 @@ def _is_worth_composing(found: Discovery, draft: Draft, covered: set[ast.AST]) -
     if draft.goal is None:
         return True
     outline = found.program.outline
-    if any(node in covered for node in outline.facts(draft.goal).calls + outline.facts(draft.goal).products):
+    if any(
+        node in covered
+        for node in outline.facts(draft.goal).calls + outline.facts(draft.goal).products
+    ):
         return False
     driven = any(w.quality[0] and w.runner.plan.draft.origin != "composed" for w in found.wirings)
     return not driven or outline.trains(draft.goal)
@@ -106,7 +109,9 @@ def _add(found: Discovery, wiring: Wiring) -> None:
         same = len(ours & theirs) > 0.7 * min(len(ours), len(theirs))
         if same and not other.quality[0] and wiring.quality > other.quality:
             found.wirings.remove(other)
-        elif (ours <= theirs and _layers(other) == _layers(wiring)) or (same and not wiring.quality[0]):
+        elif (ours <= theirs and _layers(other) == _layers(wiring)) or (
+            same and not wiring.quality[0]
+        ):
             return
     found.wirings.append(wiring)
 
@@ -148,4 +153,6 @@ def _is_apt(base: Wiring, other: Wiring) -> bool:
     *hidden, last = base.chain.layers
     alike = all(layer.activation == last.activation for layer in hidden) and bool(hidden)
     squared = not any(cost.logarithmic for cost in base.costs)
-    return other.chain.layers[-1].activation == last.activation or (alike and squared and bool(base.costs))
+    return other.chain.layers[-1].activation == last.activation or (
+        alike and squared and bool(base.costs)
+    )

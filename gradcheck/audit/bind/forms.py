@@ -71,7 +71,8 @@ class Form:
             return x, y
         if self.packing == "table":
             rows = zip(x, y, strict=False)
-            return [[*np.ravel(a).tolist(), *np.ravel(b).tolist()] for a, b in rows]
+            table = [[*np.ravel(a).tolist(), *np.ravel(b).tolist()] for a, b in rows]
+            return table if self.lists else np.array(table)
         return list(zip(x, y, strict=False))
 
     def draw(self, seed: int, *, shift: bool = False) -> tuple[Array, Array]:

@@ -204,7 +204,12 @@ class Survey(Monitor):
     def lap(self, site: int) -> bool:
         super().lap(site)
         depth, count = len(self.loops), self.loops[-1][1]
-        if count == 1 and self.tracing and site not in self.rounds and len(self.open) == depth - 1 < 5:
+        if (
+            count == 1
+            and self.tracing
+            and site not in self.rounds
+            and len(self.open) == depth - 1 < 5
+        ):
             frames = _frames()
             self.rounds[site] = Round(site, frames, state.snapshot(frames), self.products)
             self.open[depth] = self.rounds[site]

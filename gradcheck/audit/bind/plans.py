@@ -19,10 +19,10 @@ from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import Role, is_held_out, role
 from gradcheck.audit.bind.slicing import needed
 from gradcheck.audit.bind.standins import OPTIMISER_NAMES
+from gradcheck.audit.bind.supply import DATA
 from gradcheck.audit.load import Source
 
 Origin = Literal["loop", "call", "composed"]
-_DATA = ("x", "y", "pairs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def drafts(program: Program, source: Source) -> Iterator[Draft]:
     yield from _scripted(outline, Draft(source, "", "loop", (), script))
     final = {node.name: node for node in script if isinstance(node, ast.FunctionDef)}
     functions = [node for node in final.values() if outline.trains(node)]
-    mains = [n for n in functions if not any(role(a.arg) in _DATA for a in n.args.args)]
+    mains = [n for n in functions if not any(role(a.arg) in DATA for a in n.args.args)]
     for function in mains:
         yield from _scripted(outline, _lifted(outline, source, script, function))
     for goal, setup, block in compose.drivers(outline, source):
@@ -155,7 +155,7 @@ def _hoisted(node: ast.expr, name: str, into: list[ast.stmt]) -> ast.expr:
     method = isinstance(node, ast.Attribute) and node.attr not in ("T", "values", "data", "target")
     if isinstance(plain, ast.Name | ast.Constant | ast.Starred | ast.Lambda) or method:
         return node
-    if role(name) not in (*_DATA, None, "output"):
+    if role(name) not in (*DATA, None, "output"):
         return node
     variable = f"{name or root(node) or 'argument'}_{len(into)}"
     into.append(_assignment(variable, node))
@@ -206,6 +206,7 @@ def _suspects(outline: Outline, draft: Draft, setup: list[ast.stmt]) -> dict[str
     made = [n for n in setup if isinstance(n, ast.Assign | ast.Expr)]
     calls = [c for node in (*draft.block, *made) for c in outline.facts(node).calls]
     inside = {name for node in draft.block for name in outline.facts(node).reads}
+    counters = {n.targets[0].id for n in draft.before if _is_counter(n)}
     found: dict[str, Role | None] = {}
     for node in draft.block:
         found |= {name: role(name) for name in outline.facts(node).reads}
@@ -216,28 +217,32 @@ def _suspects(outline: Outline, draft: Draft, setup: list[ast.stmt]) -> dict[str
                 name = root(argument) if last_name(argument) != "shape" else None
                 meant = role(parameter)
                 if name and not is_held_out(parameter) and not isinstance(argument, ast.Call):
-                    if meant in _DATA and found.get(name) not in ("x", "y"):
+                    if meant in DATA and found.get(name) not in ("x", "y"):
                         found[name] = meant
                     elif name in inside or meant is None:
                         found.setdefault(name, role(name))
     for node in setup:
         if isinstance(node, DEFINITIONS):
             found |= {n: role(n) for n in outline.facts(node).reads if n not in found}
-    changed = {n for node in draft.block for n in _rebound(outline, node)}
+    changed = {n for node in draft.block for n in outline.facts(node).binds}
     code = {n for node in setup if isinstance(node, DEFINITIONS) for n in outline.facts(node).binds}
     imported = {n for node in setup if isinstance(node, IMPORTS) for n in outline.facts(node).binds}
     return {
         name: meant
         for name, meant in found.items()
-        if meant in (*_DATA, None, "output")
-        and name not in code
+        if meant in (*DATA, None, "output")
+        and name not in code | counters
         and (meant or name not in imported)
         and (name not in changed or (meant and _read_first(outline, draft.block, name)))
     }
 
 
-def _rebound(outline: Outline, node: ast.stmt) -> set[str]:
-    return outline.facts(node).binds
+def _is_counter(node: Any) -> bool:
+    """Tell whether a statement is the start of a loop over a range."""
+    started = (
+        isinstance(node, ast.Assign) and node.lineno == 0 and isinstance(node.targets[0], ast.Name)
+    )
+    return started and "range(" in ast.unparse(node.value)
 
 
 def _read_first(outline: Outline, block: Sequence[ast.stmt], name: str) -> bool:
@@ -246,8 +251,12 @@ def _read_first(outline: Outline, block: Sequence[ast.stmt], name: str) -> bool:
     if isinstance(node, ast.For):
         if name in outline.facts(node.iter).reads:
             return True
-        return name not in outline.facts(node.target).binds and _read_first(outline, node.body, name)
-    return name in outline.facts(node).reads and isinstance(node, ast.Assign | ast.AugAssign | ast.Expr)
+        return name not in outline.facts(node.target).binds and _read_first(
+            outline, node.body, name
+        )
+    return name in outline.facts(node).reads and isinstance(
+        node, ast.Assign | ast.AugAssign | ast.Expr
+    )
 
 
 def _rehearsed(program: Program, draft: Draft, names: dict[str, Role | None]) -> dict[str, Any]:
@@ -259,7 +268,9 @@ def _rehearsed(program: Program, draft: Draft, names: dict[str, Role | None]) ->
     for node in needed(program.outline, draft.before, draft.after, names):
         program.attempt(draft.source, node, scope)
         value = getattr(node, "value", None)
-        if value and (last_name(value) == "shape" or last_name(getattr(value, "func", value)) == "len"):
+        if value and (
+            last_name(value) == "shape" or last_name(getattr(value, "func", value)) == "len"
+        ):
             sized |= program.outline.facts(node).binds
     values = {n: scope.get(n, Absent(n)) for n in names if n not in {*sized, *program.builtins}}
     return {name: value for name, value in values.items() if _is_data(value, names[name])}
@@ -278,17 +289,17 @@ def _is_data(value: Any, meant: Role | None) -> bool:
 def _choices(roles: dict[str, Role | None], values: dict[str, Any]) -> Iterator[dict[str, Role]]:
     """Yield assignments of roles to variables: by their names first, then in order of use."""
     names = sorted(values or roles, key=is_held_out)
-    xs, ys, pairs = ([name for name in names if roles[name] == meant] for meant in _DATA)
+    xs, ys, pairs = ([name for name in names if roles[name] == meant] for meant in DATA)
     if xs and ys:
         for x, y in itertools.islice(zip(xs, ys, strict=False), 2):
             yield {x: "x", y: "y"}
         if len(xs) + len(ys) > 2:
             yield dict.fromkeys(xs, "x") | dict.fromkeys(ys, "y")
         return
-    if pairs and not ys:
-        yield {pairs[0]: "pairs"}
     unknown = [name for name in names if roles[name] in (None, "output") and values]
     unknown.sort(key=lambda name: not isinstance(values[name], Absent))
+    if pairs and not ys:
+        yield {pairs[0]: "pairs"}
     for x, y in itertools.product(xs[:1] or (pairs + unknown)[:4], ys[:1] or unknown[:4]):
         if x != y and (xs or ys or not pairs or x in pairs):
             yield {x: "x", y: "y"}

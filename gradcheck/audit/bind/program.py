@@ -26,7 +26,7 @@ def _open(path: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Absent:
 
 _BUILTINS = {
     "print": lambda *args, **kwargs: None,
-    "len": lambda value: value if isinstance(value, Absent) else len(value),
+    "len": lambda value: value.hinted("len") if isinstance(value, Absent) else len(value),
     "open": _open,
     "xrange": range,
     "display": Absent("display"),

@@ -94,4 +94,6 @@ def is_held_out(name: str) -> bool:
 def stem(name: str) -> str:
     """Return what a gradient's name and its parameter's name share: `w1` for `dW1` and `W1`."""
     plain = re.sub(r"[\W_]", "", name.lower())
-    return re.sub(r"^(gradients?|grads?|nabla|delta|del|d[jle]d|d|g)(?=.)|grad(ient)?s?$", "", plain)
+    return re.sub(
+        r"^(gradients?|grads?|nabla|delta|del|d[jle]d|d|g)(?=.)|grad(ient)?s?$", "", plain
+    )

@@ -12,7 +12,8 @@ from gradcheck.audit.bind.forms import Form
 from gradcheck.audit.bind.monitor import Lap, Monitor, Stop, Survey, Taps, Trial, reseed
 from gradcheck.audit.bind.plans import Plan
 from gradcheck.audit.bind.program import Program
-from gradcheck.audit.bind.supply import Options, Supply
+from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.supply import DATA, Options, Supply
 from gradcheck.subject import Array
 
 Watcher = TypeVar("Watcher", bound=Monitor)
@@ -29,7 +30,7 @@ class Runner:
 
     def survey(self, X: Array, Y: Array) -> Survey:
         """Run with the author's own parameters, to see which loops change what."""
-        return self._run(Survey(self.program.sites, Supply(self.form, X, Y, self.options)))
+        return self._run(Survey(self.program.sites, self._supply(X, Y)))
 
     def trial(
         self,
@@ -43,10 +44,13 @@ class Runner:
         steps: int = 1,
     ) -> Trial:
         """Run one step from the given values of the lap's slots. See `Trial`."""
-        supply = Supply(self.form, *batch, self.options)
+        supply = self._supply(*batch)
         sites = self.program.sites
         trial = Trial(sites, supply, lap, values, watch=watch, taps=taps, tail=tail, steps=steps)
         return self._run(trial)
+
+    def _supply(self, X: Array, Y: Array) -> Supply:
+        return Supply(self.form, X, Y, self.options, everywhere=not self.plan.data)
 
     def _run(self, monitor: Watcher) -> Watcher:
         program, plan, supply = self.program, self.plan, monitor.supply
@@ -66,9 +70,12 @@ class Runner:
                     if error := program.attempt(source, node, scope):
                         monitor.setup_errors.append(error)
                         for name in program.outline.facts(node).binds:
-                            if isinstance(scope[name], Absent):
+                            if isinstance(scope[name], Absent) and role(name) not in DATA:
                                 scope[name] = supply.fill(name, scope[name])
                     scope.update(data)
+                for name, value in scope.items():
+                    if isinstance(value, Absent) and role(name) in DATA:
+                        scope[name] = supply.fill(name, value)
                 monitor.enter_block(written_out=plan.draft.origin == "loop")
                 for node in (plan.loop, *(plan.epilogue if isinstance(monitor, Trial) else ())):
                     exec(program.code(source, node), scope)

@@ -17,8 +17,9 @@ from gradcheck.audit.bind.runner import Runner
 from gradcheck.audit.bind.state import as_array
 from gradcheck.audit.bind.wiring import Miss, Wiring, wire
 
-_M, _N_X = 11, 6  # eleven examples hold all of ten classes, and few layers are that wide
-_TRIES = 160
+_BATCHES = (11, 13, 14, 17, 19)  # each holds all of ten classes
+_N_X = 6
+_TRIES, _PATIENCE = 160, 0.03
 # A large rate shows weights that are read after their update, and lifts the step above rounding.
 BRISK = {"rate": 0.375}
 _DEPTHS = ((5, 4), (5,), (), (5, 4, 8), (5, 5))
@@ -35,21 +36,31 @@ class Lost:
 def search(program: Program, plan: Plan, seed: int) -> Wiring | Lost:
     """Climb from form to form by how far the program gets, and stop at the first sound wiring."""
     own = list(_sampled(plan))
-    starts = [replace(f, m=_M) for f in own if f.m > 32] + [f for f in own if f.m <= 2000]
+    # A batch as large as some layer is wide would let a wrong layout go through.
+    written = {int(n) for n in re.findall(r"\b\d\d\b", plan.draft.source.text)}
+    m = next(
+        (m for m in _BATCHES if not written & {m, m - 1}),
+        next((m for m in _BATCHES if m not in written), 23),
+    )
+    starts = [replace(f, m=m) for f in own if f.m > 32] + [f for f in own if f.m <= 2000]
     layouts: tuple[Layout, ...] = ("rows", "columns")
-    starts += [Form(layout, _N_X, 1, _M) for layout in layouts[:: -1 if _in_columns(plan) else 1]]
+    starts += [Form(layout, _N_X, 1, m) for layout in layouts[:: -1 if _in_columns(plan) else 1]]
     order = itertools.count()
     queue: list[tuple[float, int, Iterator[Form]]] = [(-math.inf, next(order), iter(starts))]
     tried: set[Form] = set()
+    states: set[object] = set()
     misses: list[Miss] = []
     best: Wiring | None = None
     budget = _TRIES if plan.named else _TRIES // 3
     while queue and len(tried) < budget:
-        if (form := next(queue[0][2], None)) is None:
-            heapq.heappop(queue)
+        rank, turn, forms = heapq.heappop(queue)
+        if (form := next((f for f in forms if f not in tried and _possible(f)), None)) is None:
             continue
-        if form in tried or not _possible(form):
-            continue
+        # Each fruitless try costs a line of search some of its lead.
+        heapq.heappush(
+            queue,
+            (rank + _PATIENCE * max(abs(rank), 10) if rank > -math.inf else rank, turn, forms),
+        )
         tried.add(form)
         found = wire(Runner(program, plan, form, BRISK), seed)
         if isinstance(found, Wiring):
@@ -60,14 +71,19 @@ def search(program: Program, plan: Plan, seed: int) -> Wiring | Lost:
                 return best
             budget = min(budget, len(tried) + (16 if all(found.quality[:3]) else 40))
             if narrow:  # one example hides faults, so see whether a batch will go in too
-                heapq.heappush(queue, (-math.inf, next(order), _batches(form)))
+                heapq.heappush(queue, (-math.inf, next(order), _batches(form, m)))
             found = Miss(found.runner, found.survey, len(found.survey.visited) + found.quality[0])
         else:
             misses.append(found)
             errors = (found.survey.error, *found.survey.setup_errors)
             if any(isinstance(e, NameError) for e in errors) or sum(m.idle for m in misses) > 3:
                 budget = min(budget, len(tried) + 3)
-        heapq.heappush(queue, (-found.progress, next(order), _neighbours(found)))
+        error = re.sub(r"\d+", "", str(found.survey.error))
+        if (
+            state := (found.progress, error, form.layout, form.packing, *found.n_y[:1])
+        ) not in states:
+            states.add(state)
+            heapq.heappush(queue, (-found.progress, next(order), _neighbours(found)))
     if best:
         return best
     misses.sort(key=lambda miss: (-miss.progress, miss.runner.form not in own))
@@ -79,14 +95,20 @@ def _rank(wiring: Wiring) -> tuple[bool, ...]:
     met, clean, *rest = wiring.quality
     pairs = zip(wiring.probe.values, wiring.probe.trial.after or (), strict=True)
     whole = all(before.size == after.size for before, after in pairs)
-    return met, whole and (clean or wiring.runner.form.m > 1), wiring.runner.form.m > 1, clean, *rest
+    return (
+        met,
+        whole and (clean or wiring.runner.form.m > 1),
+        wiring.runner.form.m > 1,
+        clean,
+        *rest,
+    )
 
 
-def _batches(form: Form) -> Iterator[Form]:
+def _batches(form: Form, m: int) -> Iterator[Form]:
     codings: list[Coding] = [form.coding, "rows", "columns"]
     layouts: list[Layout] = [form.layout, "stack" if form.layout == "columns" else "row-stack"]
     for layout, coding in itertools.product(layouts, codings):
-        yield replace(form, layout=layout, coding=coding, m=_M)
+        yield replace(form, layout=layout, coding=coding, m=m)
 
 
 def _tidied(wiring: Wiring, seed: int) -> Wiring:
@@ -134,9 +156,16 @@ def _sampled(plan: Plan) -> Iterator[Form]:
     for layout, m in itertools.product(get_args(Layout), dict.fromkeys([*X.shape[:2], 1])):
         for n_y, coding in itertools.product(counts, codings):
             form = Form(layout, X.size // m, n_y, m, coding, lists=lists)
-            if not _possible(form) or (n_y > 64) or (coding.startswith(("flat", "up")) and n_y not in (classes, 2)):
+            if (
+                not _possible(form)
+                or (n_y > 64)
+                or (coding.startswith(("flat", "up")) and n_y not in (classes, 2))
+            ):
                 continue
-            shapes = np.shape(form.inputs(np.empty((form.n_x, m)))), np.shape(form.labels(np.zeros((n_y, m))))
+            shapes = (
+                np.shape(form.inputs(np.empty((form.n_x, m)))),
+                np.shape(form.labels(np.zeros((n_y, m)))),
+            )
             if shapes == (X.shape, Y.shape):
                 yield form
 
@@ -160,9 +189,22 @@ def _neighbours(miss: Miss) -> Iterator[Form]:
     first, last = (shapes[0], shapes[-1]) if shapes else ((), ())
     numbers = [int(s.value) for r in rounds[:1] for s in r.slots if type(s.held) is int]
     # An error about a product names the width that it wanted next to the one that it got.
-    wanted = [int(n) for n in re.findall(r"(\d+) \(dim|(?<=from )(\d+)", str(error)) for n in n if n]
+    wanted = [
+        int(n) for n in re.findall(r"(\d+) \(dim|(?<=from )(\d+)", str(error)) for n in n if n
+    ]
     widths = [*(n for n in wanted if n != form.m), *(n for n in told if n in first), *first, *told]
-    n_xs = _some([*(n - less for less in (0, 1) for n in widths if n != form.n_x + less and (n != form.m or n in first)), *numbers], 6)
+    n_xs = _some(
+        [
+            *(
+                n - less
+                for less in (0, 1)
+                for n in widths
+                if n != form.n_x + less and (n != form.m or n in first)
+            ),
+            *numbers,
+        ],
+        6,
+    )
     n_ys = _some([*miss.n_y, *sorted(last), form.n_y, 3, *told, 1, 2], 5)
 
     def inputs() -> Iterator[Form]:
@@ -181,17 +223,20 @@ def _neighbours(miss: Miss) -> Iterator[Form]:
     def rest() -> Iterator[Form]:
         if survey.supply and "sizes" in survey.supply.chose:
             yield from (replace(form, hidden=hidden) for hidden in _DEPTHS)
-        if "pairs" in miss.runner.plan.data.values():
-            yield replace(form, packing="tuple")
-            yield replace(form, packing="table", coding="flat", n_y=max(form.n_y, 2))
         yield replace(form, m=1)
-        yield from (replace(form, m=m) for m in _some([*told, form.n_y + 3, *numbers], 5) if m <= 512)
+        yield from (
+            replace(form, m=m) for m in _some([*told, form.n_y + 3, *numbers], 5) if m <= 512
+        )
         yield replace(form, lists=not form.lists)
 
+    packings: list[Form] = []
+    if "pairs" in miss.runner.plan.data.values() and not survey.products and form.layout == "rows":
+        packings = [replace(form, packing="table"), replace(form, packing="tuple")]
+        packings += [replace(form, packing="table", coding="flat", n_y=2, lists=True)]
     if miss.n_y:
         return itertools.chain(labels(), rest(), inputs())
     parts = (labels(), rest(), inputs()) if survey.products else (inputs(), rest(), labels())
-    return itertools.chain(itertools.islice(parts[0], 10), *parts[1:], parts[0])
+    return itertools.chain(packings, itertools.islice(parts[0], 10), *parts[1:], parts[0])
 
 
 def _some(sizes: list[int], most: int) -> list[int]:

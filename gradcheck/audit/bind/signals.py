@@ -44,7 +44,10 @@ def find_output(probe: Probe, Y: Array, last: Layer | None) -> tuple[Output | No
     """Return the output, and the last layer with its activation. The best is one that met Y."""
     events, labelled = probe.trial.events, probe.on_labels
     forward = [event for event in events if place(event) not in labelled]
-    errors = Seen((abs(e.value) for e in events if place(e) in labelled and e.value.size <= Y.size * 8), 1e-8 + 100 * probe.guard)
+    errors = Seen(
+        (abs(e.value) for e in events if place(e) in labelled and e.value.size <= Y.size * 8),
+        1e-8 + 100 * probe.guard,
+    )
     readings = list(in_columns(forward, *Y.shape))
 
     def met(A: Array) -> bool:
@@ -78,7 +81,9 @@ def find_output(probe: Probe, Y: Array, last: Layer | None) -> tuple[Output | No
     for some, A in own:
         if probe.site(some[0]).kind != "part" and met(A):
             named = explained(last, A) if last is not None and last.Z.shape == A.shape else None
-            return located(A, some), named if not named or named.mask is None else replace(named, activation="own", mask=None)
+            return located(A, some), named if not named or named.mask is None else replace(
+                named, activation="own", mask=None
+            )
     if textbook and textbook[0][1].activation != "identity":
         return textbook[0]
     # Failing that, it is the last thing computed before the labels came in.
@@ -131,17 +136,26 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
             nudge = {(seed.site, seed.visit): lambda value: value * 1.25}
             other = probe.run(taps={**taps, **nudge}, tail=tail).events
             changed = differing(events, other)
-            if output and changed & set(output.places) and seed.value.size >= Y.size and _feeds(probe, seed, output):
+            if (
+                output
+                and changed & set(output.places)
+                and seed.value.size >= Y.size
+                and _feeds(probe, seed, output)
+            ):
                 continue
             values = {place(e): e.value for e in other}
             moved_by = [
                 (e, float(np.sum(values[place(e)] - e.value)))
                 for e in events
-                if place(e) in changed and np.shape(values.get(place(e))) == e.value.shape and place(e) in values
+                if place(e) in changed
+                and np.shape(values.get(place(e))) == e.value.shape
+                and place(e) in values
             ]
             # What is worked out for each example in turn is only a term of the cost.
             m = Y.shape[1]
-            total = [p for p in moved_by if m == 1 or not p[0].visit + 1 < base.visits[p[0].site] >= m]
+            total = [
+                p for p in moved_by if m == 1 or not p[0].visit + 1 < base.visits[p[0].site] >= m
+            ]
             whole = _cost_among(probe, total, kind)
             if found := whole or _cost_among(probe, moved_by, kind):
                 event, scales = found
@@ -149,9 +163,21 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
                 back = len(visits) - next(i for i, e in enumerate(visits) if e is event)
                 back, scales = (back, scales) if whole else (0, scales and (1.0, 1 / m))
                 position = next(i for i, e in enumerate(base.events) if e is event)
-                early = not any(e and place(e) in set(map(place, events[:position])) for e in probe.updates)
+                early = not any(
+                    e and place(e) in set(map(place, events[:position])) for e in probe.updates
+                )
                 late = any(e is visits[-1] for e in base.events[base.within :])
-                costs.append(Cost(event.site, back, event.path, kind == "log", scales, {} if early and not late else taps, late))
+                costs.append(
+                    Cost(
+                        event.site,
+                        back,
+                        event.path,
+                        kind == "log",
+                        scales,
+                        {} if early and not late else taps,
+                        late,
+                    )
+                )
                 break
     return costs
 
@@ -175,8 +201,12 @@ def _seeds(
         if event.site in tried or value.size not in (1, n, m, n * m, m * m, n * n, n * m * m):
             continue
         if kind == "log":
-            fits = site.tag == "log" and (place(event) in probe.on_parameters or place(event) not in known)
-        elif site.tag in ("square", "product") and (squares.has(value) | squares.has(value**2)).all():
+            fits = site.tag == "log" and (
+                place(event) in probe.on_parameters or place(event) not in known
+            )
+        elif (
+            site.tag in ("square", "product") and (squares.has(value) | squares.has(value**2)).all()
+        ):
             fits = bool(value.any()) and (site.tag == "square" or value.size == 1)
         else:
             shaped = value.size not in {v.size for v in probe.values} and value.size > 1
@@ -191,7 +221,11 @@ def _cost_among(
 ) -> tuple[Event, tuple[float, ...]] | None:
     """Pick the cost among the events that follow from a seed, each given with its change."""
     whole: list[tuple[Event, float]] = []
-    rooted = bool(moved) and last_name(getattr(probe.site(moved[0][0]).node, "func", probe.site(moved[0][0]).node)) == "norm"
+    rooted = (
+        bool(moved)
+        and last_name(getattr(probe.site(moved[0][0]).node, "func", probe.site(moved[0][0]).node))
+        == "norm"
+    )
     for event, change in moved:
         site = probe.site(event)
         if site.tag == "root" and (kind == "square" or event.value.size == 1):
@@ -257,11 +291,18 @@ def find_gradients(probe: Probe) -> Gradients | None:
         shaped = [(o, False) for o in free if o.value.squeeze().shape == before.squeeze().shape]
         named = [(o, False) for o in free if _matches(o.name, slot.name) and o.handed]
         if now.size == before.size and (step := now.reshape(before.shape) - before).any():
-            flipped = [(o, True) for o in free if before.ndim == 2 and o.value.shape == before.shape[::-1]]
+            flipped = [
+                (o, True) for o in free if before.ndim == 2 and o.value.shape == before.shape[::-1]
+            ]
             found = _behind(step, shaped + flipped, slot.name) or (named and named[-1])
         else:
             # Without an update there are only names, and else the order of the last return.
-            last = [p for p in shaped if p[0].site is next((o.site for o in offers[::-1] if o.site.kind == "return"), None)]
+            last = [
+                p
+                for p in shaped
+                if p[0].site
+                is next((o.site for o in offers[::-1] if o.site.kind == "return"), None)
+            ]
             stored = [p for p in shaped if p[0].handed and p[0].site.kind == "store"]
             found = (named[-1:] or last[:1] or stored[-1:] or [None])[0]
         if not found:
@@ -305,7 +346,9 @@ def _offers(probe: Probe) -> Iterator[_Offer]:
 
 def _targets(site: Site) -> str:
     node = site.statement
-    return ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", node))
+    return ast.unparse(
+        node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", node)
+    )
 
 
 def _name(site: Site, event: Event) -> str:
@@ -317,7 +360,9 @@ def _name(site: Site, event: Event) -> str:
     return label((last_name(node), *path))
 
 
-def _behind(step: Array, offers: list[tuple[_Offer, bool]], name: str) -> tuple[_Offer, bool] | None:
+def _behind(
+    step: Array, offers: list[tuple[_Offer, bool]], name: str
+) -> tuple[_Offer, bool] | None:
     """Return the offer that a step is a multiple of, or failing that has the signs of."""
 
     def value(pair: tuple[_Offer, bool]) -> Array:
@@ -332,10 +377,16 @@ def _behind(step: Array, offers: list[tuple[_Offer, bool]], name: str) -> tuple[
         offers = [pair for pair in offers if _matches(pair[0].name, name)] or offers
     multiples = [pair for pair in offers if along(value(pair), step.ravel())]
     clear = abs(step.ravel()) > 1e-9 * abs(step).max()
-    signed = [p for p in offers if abs(np.sign(value(p) * step.ravel())[clear].sum()) == clear.sum()]
+    signed = [
+        p for p in offers if abs(np.sign(value(p) * step.ravel())[clear].sum()) == clear.sum()
+    ]
     if signed and step.size > 3 and not any(signed[0] is pair for pair in multiples):
         first = next((p for p in signed if p[0].handed), signed[0])
-        if not multiples or np.ptp(abs(step.ravel()[clear])) < 1e-2 * abs(step).max() or _clipped(step):
+        if (
+            not multiples
+            or np.ptp(abs(step.ravel()[clear])) < 1e-2 * abs(step).max()
+            or _clipped(step)
+        ):
             multiples = [pair for pair in signed if along(value(pair), value(first))]
     handed = [pair for pair in multiples if pair[0].handed]
     named = [pair for pair in handed if _matches(pair[0].name, name)]

@@ -10,8 +10,7 @@ import numpy as np
 
 from gradcheck.audit.bind.absent import Absent
 from gradcheck.audit.bind.forms import Form
-from gradcheck.audit.bind.instrument import Site, last_name
-from gradcheck.audit.bind.outline import root
+from gradcheck.audit.bind.instrument import Site
 from gradcheck.audit.bind.roles import Role, role
 from gradcheck.subject import Array, course_shapes
 
@@ -22,6 +21,8 @@ _NEUTRAL: dict[Role | None, Any] = {
     "flag": True, "seed": 1, "rate": 0.375, "momentum": 0.5, "penalty": 0.0, "keep": 1.0,
     "drop": 0.0, "epochs": 1000, "index": 1,
 }  # fmt: skip
+DATA: tuple[Role, ...] = ("x", "y", "pairs")
+_SIZES = ("m", "n_x", "n_y", "n_h", "batch")
 _KNOBS = ("rate", "penalty", "keep", "drop")
 
 
@@ -33,6 +34,7 @@ class Supply:
     X: Array
     Y: Array
     options: Options = field(default_factory=dict)
+    everywhere: bool = False  # whether data goes wherever a name asks for it
     offered: dict[str, str] = field(default_factory=dict)
     chose: set[str] = field(default_factory=set)
     unfilled: list[str] = field(default_factory=list)
@@ -85,27 +87,16 @@ class Supply:
             # Inside a function, a zero is the start of a sum and a string is no option.
             settable = site.function in (None, "__init__") or (value and type(value) is not str)
             return self.turn(site.names[0], value) if literal and settable else value
-        sizes = self._measured(source, len(site.names))
-        filled = [
-            self.fill(name, value, None if role(name) in ("m", "n_x", "n_y") else size)
-            for name, size in zip(site.names, sizes, strict=True)
-        ]
-        return filled if isinstance(site.node.targets[0], ast.Tuple | ast.List) else filled[0]
-
-    @staticmethod
-    def _measured(node: ast.expr, count: int) -> list[Role | None]:
-        """Guess which size `len(data)` or `data.shape` is. Raw data has its examples in rows."""
-        if last_name(node) == "shape" and count == 2:
-            return ["m", "n_x"]
-        if count > 1:
-            return [None] * count
-        if isinstance(node, ast.Subscript) and last_name(node) == "shape":
-            wide: Role = "n_y" if role(root(node) or "") == "y" else "n_x"
-            return [wide if getattr(node.slice, "value", 1) else "m"]
-        if isinstance(node, ast.Call) and last_name(node.func) == "len":
-            inner = node.args[0]
-            return ["n_y" if isinstance(inner, ast.Call) else "m" if last_name(inner) else None]
-        return [None]
+        unpacked = isinstance(site.node.targets[0], ast.Tuple | ast.List)
+        filled = []
+        for position, name in enumerate(site.names):
+            part, meant = value[position] if unpacked else value, role(name)
+            if meant in DATA and site.function is None and not self.everywhere:
+                # Its layout is not known, so sizes read off our data might be the wrong ones.
+                filled.append(Absent(value.origin, meant))
+            else:
+                filled.append(self.fill(name, part, meant if meant in _SIZES else _measured(part)))
+        return filled if unpacked else filled[0]
 
     def calling(self, function: Any, *, options: bool) -> Any:
         """Wrap one of the author's callables so that its arguments are filled and turned."""
@@ -128,7 +119,9 @@ class Supply:
 
     def _argument(self, name: str, value: Any, options: bool) -> Any:
         if isinstance(value, Absent):
-            value = self.fill(name, value)
+            size = _measured(value)
+            # No layer is as wide as the batch.
+            value = self.fill(name, value, role(name) or ("n_x" if size == "m" else size))
             self.unfilled += [name] if isinstance(value, Absent) else []
             return value
         if type(value) in (list, tuple) and value and any(isinstance(v, Absent) for v in value):
@@ -157,3 +150,18 @@ class Supply:
         if re.search(r"(?i)theta|^nn_?|flat|vec|unroll", name):
             return np.concatenate([matrix.ravel() for matrix in joined])
         return made.get(name, made)
+
+
+def _measured(absent: Absent) -> Role | None:
+    """Guess which size of absent data was asked for. Raw data has its examples in rows."""
+    wide: Role = "n_y" if absent.hints[:1] == ("y",) else "n_x"
+    if {"unique", "nunique"} & {*absent.hints[-2:]} or absent.hints[-2:] == ("y", "max"):
+        return "n_y" if absent.hints[-1] != "unique" else None
+    match absent.hints[-2:]:
+        case ("shape", 0):
+            return "m"
+        case ("shape", int()) | (int(), "len"):
+            return wide
+        case (*_, "len"):
+            return "m"
+    return None

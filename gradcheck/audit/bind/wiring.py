@@ -92,7 +92,9 @@ class Wiring:
             if event.value.shape.count(side) > 1 and side > 1 and place(event) in probe.on_labels:
                 plain = m > 1 and m not in widths and m != n
                 elementwise = probe.site(event).tag != "product"
-                if plain or (elementwise and event.value.size not in {v.size for v in probe.values}):
+                if plain or (
+                    elementwise and event.value.size not in {v.size for v in probe.values}
+                ):
                     return event.site
         return None
 
@@ -113,7 +115,9 @@ def wire(runner: Runner, seed: int) -> Wiring | Miss:
         return miss
     other = runner.survey(*runner.form.draw(seed + 1, shift=True))
     laps = [(r, _candidates(r, other.rounds.get(r.site))) for r in reversed(rounds)]
-    laps.sort(key=lambda pair: -sum(s.value.size for s, moved in pair[1] if moved and s.value.any()))
+    laps.sort(
+        key=lambda pair: -sum(s.value.size for s, moved in pair[1] if moved and s.value.any())
+    )
     fallback = None
     for watched, candidates in [pair for pair in laps if pair[1]][:4] + laps[-1:]:
         if not candidates:

@@ -75,7 +75,9 @@ def fit(
             wanted = factor * true
             gaps = [_gap(claim, wanted, limits)]
             if any(penalty):
-                gaps.append(_gap(claim, wanted + penalty[0] * value + penalty[1] * np.sign(value), limits))
+                gaps.append(
+                    _gap(claim, wanted + penalty[0] * value + penalty[1] * np.sign(value), limits)
+                )
             decays |= {name: penalty} if gaps[-1] < gaps[0] else {}
             errors[name] = min(gaps) / max(size, floor, 1e-300)
             if min(gaps) <= tolerance * size + floor:
@@ -88,12 +90,21 @@ def fit(
     factors: dict[str, float] = {}
     guesses = [(1.0, (0.0, 0.0))]
     for name, (claim, true, value) in sorted(columns.items(), key=lambda item: -item[1][0].size):
-        free = np.abs(claim) < np.abs(claim).max(initial=0) * (1 - 1e-9) if claim.size > 3 else claim == claim
-        claim, true, value = (each[free] if free.sum() > 1 else each for each in (claim, true, value))
+        free = (
+            np.abs(claim) < np.abs(claim).max(initial=0) * (1 - 1e-9)
+            if claim.size > 3
+            else claim == claim
+        )
+        claim, true, value = (
+            each[free] if free.sum() > 1 else each for each in (claim, true, value)
+        )
         if not true.any() or not (factor := float(claim @ true / (true @ true))):
             continue
         guesses.append((factor, (0.0, 0.0)))
-        if _gap(claim, factor * true, ()) <= (tolerance * np.abs(true).max() + floors[1]) * abs(factor) + floors[0]:
+        if (
+            _gap(claim, factor * true, ())
+            <= (tolerance * np.abs(true).max() + floors[1]) * abs(factor) + floors[0]
+        ):
             factors[name] = factor
         elif decay and claim.size > 4:
             terms = np.stack([true, value, np.sign(value)], axis=1)
@@ -114,7 +125,11 @@ def _gap(claim: Array, wanted: Array, limits: Collection[float]) -> float:
     gaps = np.abs(claim - wanted)
     top = np.abs(claim).max(initial=0)
     if any(abs(top - limit) <= 1e-9 * limit for limit in limits if limit):
-        gaps = np.abs(claim - np.clip(wanted, -top, top)) if (np.abs(claim) < top * 0.99).any() else gaps
+        gaps = (
+            np.abs(claim - np.clip(wanted, -top, top))
+            if (np.abs(claim) < top * 0.99).any()
+            else gaps
+        )
     return float(gaps.max(initial=0))
 
 
@@ -122,4 +137,9 @@ def _merit(found: Fit, truth: Params) -> tuple[float, ...]:
     """Prefer many right arrays, not counting single numbers, which any factor can make right."""
     right = [name for name in truth if found.verdicts[name] is not Verdict.FAIL]
     telling = sum(truth[name].size > 1 for name in right)
-    return telling, len(right) * bool(telling or found.factor == 1), found.factor == 1, -np.median([*found.errors.values(), 9])
+    return (
+        telling,
+        len(right) * bool(telling or found.factor == 1),
+        found.factor == 1,
+        -np.median([*found.errors.values(), 9]),
+    )

@@ -67,9 +67,19 @@ def measure(network: Bound, objective: Objective, case: Case, *, forgiving: bool
     def measured(*, stepped: bool) -> Measure:
         claimed = claim(network, case, stepped=stepped)
         decay = not penalised and (stepped or not (own and network.handed))
-        limits = [a * b for a in network.constants for b in (network.constants if stepped else (1,))]
+        limits = [
+            a * b for a in network.constants for b in (network.constants if stepped else (1,))
+        ]
         floors = (1e-15 if stepped else 1e-300, noise * (abs(model.scale) if model else 1))
-        found = fit(claimed, truth, case.params, tolerance=tolerance, floors=floors, decay=decay, limits=limits)
+        found = fit(
+            claimed,
+            truth,
+            case.params,
+            tolerance=tolerance,
+            floors=floors,
+            decay=decay,
+            limits=limits,
+        )
         return Measure(objective, case, truth, claimed, found, tolerance, stepped)
 
     step = measured(stepped=True) if subject.step else None
@@ -84,7 +94,13 @@ def measure(network: Bound, objective: Objective, case: Case, *, forgiving: bool
     else:
         shown = given if given and (network.handed or not step) else step or given  # type: ignore[assignment]
         findings = (_mismatch(network, shown),)
-    if any(finding.code in ("wrong-factor", "wrong-sign") and finding.severity == "error" for finding in findings) and not shown.stepped:
+    if (
+        any(
+            finding.code in ("wrong-factor", "wrong-sign") and finding.severity == "error"
+            for finding in findings
+        )
+        and not shown.stepped
+    ):
         wrong = dict.fromkeys(truth, Verdict.FAIL)
         errors = dict.fromkeys(truth, abs(shown.fit.factor - 1))
         shown = replace(shown, fit=replace(shown.fit, factor=1.0, verdicts=wrong, errors=errors))
@@ -118,7 +134,9 @@ def _mismatch(network: Bound, shown: Measure) -> Finding:
         return _error("not-updated", "update", f"the update leaves {names} unchanged")[0]
     verb = "does" if len(wrong) == 1 else "do"
     of = "the cost" if shown.objective.own else "any textbook loss"
-    return _error("wrong-gradient", "backward", f"{listed(wrong)} {verb} not match the slope of {of}")[0]
+    return _error(
+        "wrong-gradient", "backward", f"{listed(wrong)} {verb} not match the slope of {of}"
+    )[0]
 
 
 def _direction(step: Measure, given: Measure | None) -> tuple[Finding, ...]:
@@ -126,14 +144,24 @@ def _direction(step: Measure, given: Measure | None) -> tuple[Finding, ...]:
     own, model = step.objective.own, step.objective.model
     negated = bool(model and model.scale < 0)
     if own and own.maximised and (negated or not model):
-        return () if step.fit.factor < 0 or not step.stepped else _error("update-climbs", "update", "the update lowers the likelihood")
+        return (
+            ()
+            if step.fit.factor < 0 or not step.stepped
+            else _error("update-climbs", "update", "the update lowers the likelihood")
+        )
     if negated and step.fit.factor < 0:
-        return _error("cost-sign", "cost", "the cost has the wrong sign: it is the negative of the loss")
+        return _error(
+            "cost-sign", "cost", "the cost has the wrong sign: it is the negative of the loss"
+        )
     if step.fit.factor > 0 and not negated:
         return ()
     if given and given.verdict and given.fit.factor > 0 and not negated:
-        return _error("update-climbs", "update", "the update moves along the gradient, and so climbs the cost")
-    return _error("wrong-sign", "backward", "every gradient has the wrong sign, so a step climbs the cost")
+        return _error(
+            "update-climbs", "update", "the update moves along the gradient, and so climbs the cost"
+        )
+    return _error(
+        "wrong-sign", "backward", "every gradient has the wrong sign, so a step climbs the cost"
+    )
 
 
 def _uneven(network: Bound, step: Measure | None) -> tuple[Finding, ...]:
@@ -147,12 +175,20 @@ def _uneven(network: Bound, step: Measure | None) -> tuple[Finding, ...]:
     if factors.keys() != step.truth.keys():
         return ()  # momentum, clipping or an adaptive rate: the laws of updates judge those
     if climbing := [name for name, factor in factors.items() if factor < 0]:
-        return _error("update-climbs", "update", f"the update moves along {listed(climbing)}, and so climbs the cost")
+        return _error(
+            "update-climbs",
+            "update",
+            f"the update moves along {listed(climbing)}, and so climbs the cost",
+        )
     if len({round(math.log(factor), 4) for factor in factors.values()}) > 2:
         return ()  # each array's norm is clipped
     name = step.fit.wrong[0]
     ratio = factors[name] / step.fit.factor
-    return _error("uneven-step", "update", f"the step of {name} is {ratio:.4g} times as large, for its gradient, as the others'")
+    return _error(
+        "uneven-step",
+        "update",
+        f"the step of {name} is {ratio:.4g} times as large, for its gradient, as the others'",
+    )
 
 
 def _handed(
@@ -181,8 +217,14 @@ def _handed(
     # A batch size written into the code holds for the author's batch, though not for ours.
     counts = [n for n in network.constants if n > 10 and n not in network.sizes and n != m]
     faithful = network.wiring and network.wiring.faithful
-    if not faithful and any(among(factor * ratio, own.scales) for n in counts for ratio in (n / m, m / n)):
+    if not faithful and any(
+        among(factor * ratio, own.scales) for n in counts for ratio in (n / m, m / n)
+    ):
         return ()
     message = f"every gradient is {factor:.4g} times the slope of the cost"
     notes = (f"the batch has m = {m} examples",) if among(factor, (m, 1 / m)) else ()
-    return (Finding("wrong-factor", "warning" if forgiving else "error", message, "backward", notes=notes),)
+    return (
+        Finding(
+            "wrong-factor", "warning" if forgiving else "error", message, "backward", notes=notes
+        ),
+    )

@@ -33,18 +33,25 @@ _RANDOM = re.compile("rand|normal|uniform|gauss")
 def violations(network: Bound, measure: Measure) -> Iterator[Finding]:
     """Yield a finding for each law that the network breaks."""
     subject = network.subject
-    if subject.step and (measure.stepped or measure.verdict is Verdict.FAIL or _plain(network, measure)):
+    if subject.step and (
+        measure.stepped or measure.verdict is Verdict.FAIL or _plain(network, measure)
+    ):
         # The update has been judged whole, and its step serves as the gradient.
         step = measure.stepped and measure.verdict is Verdict.PASS
         subject = replace(subject, step=None)
         if step:
-            subject = replace(subject, gradients=lambda *args: claim(network, type(measure.case)(*args), stepped=True))
+            subject = replace(
+                subject,
+                gradients=lambda *args: claim(network, type(measure.case)(*args), stepped=True),
+            )
     for law in AUDITED:
         if measure.verdict is Verdict.FAIL and law.stage == "backward":
             continue
         if (outcome := law(subject, measure.case)).status == "violated":
             code = _CODES.get(law.name, law.name.replace("_", "-"))
-            shown = code == "symmetric-units" and network.wiring and _has_random_twin(network.wiring)
+            shown = (
+                code == "symmetric-units" and network.wiring and _has_random_twin(network.wiring)
+            )
             severity = "note" if shown else law.severity
             yield Finding(code, severity, outcome.message, law.stage, notes=(law.statement,))
     if measure.verdict is Verdict.PASS:
@@ -70,13 +77,28 @@ def _has_random_twin(wiring: Wiring) -> bool:
         constants = (n.value for n in ast.walk(node) if isinstance(n, ast.Constant))
         return {value for value in constants if isinstance(value, str) and len(value) < 4}
 
-    reached = [d.node for n in (*plan.setup, *plan.draft.block) if not isinstance(n, ast.FunctionDef | ast.ClassDef) for d in outline.reach(n)]
-    constant = [n for n in reached if any(re.match("zeros|ones|full", callee(c)) for c in outline.facts(n).calls)]
+    reached = [
+        d.node
+        for n in (*plan.setup, *plan.draft.block)
+        if not isinstance(n, ast.FunctionDef | ast.ClassDef)
+        for d in outline.reach(n)
+    ]
+    constant = [
+        n
+        for n in reached
+        if any(re.match("zeros|ones|full", callee(c)) for c in outline.facts(n).calls)
+    ]
     for definition in (d for same in outline.definitions.values() for d in same):
         node, facts = definition.node, outline.facts(definition.node)
-        if isinstance(node, ast.FunctionDef) and not facts.products and any(_RANDOM.search(callee(c)) for c in facts.calls):
+        if (
+            isinstance(node, ast.FunctionDef)
+            and not facts.products
+            and any(_RANDOM.search(callee(c)) for c in facts.calls)
+        ):
             branches = node in constant and any(isinstance(n, ast.If) for n in ast.walk(node))
-            alike = re.search("(?i)init", node.name) or any(words(node) & words(n) for n in constant)
+            alike = re.search("(?i)init", node.name) or any(
+                words(node) & words(n) for n in constant
+            )
             if branches or (node not in constant and alike and node.name != "__init__"):
                 return True
     return False
@@ -91,7 +113,13 @@ def _uncleared(network: Bound, measure: Measure) -> Iterator[Finding]:
         first, second = (claim(each, measure.case, stepped=True) for each in (network, again))
     except Exception:  # noqa: BLE001 - the program takes only one step
         return
-    if doubled := [k for k, v in first.items() if v.any() and np.shape(second[k]) == v.shape and np.allclose(second[k], 2 * v, rtol=1e-6, atol=1e-14)]:
+    if doubled := [
+        k
+        for k, v in first.items()
+        if v.any()
+        and np.shape(second[k]) == v.shape
+        and np.allclose(second[k], 2 * v, rtol=1e-6, atol=1e-14)
+    ]:
         message = f"the last step's {listed(doubled)} is still in the total at the next step"
         yield Finding("not-cleared", "error", message, "backward")
 
@@ -102,7 +130,11 @@ def _miscounted(network: Bound, measure: Measure) -> Iterator[Finding]:
     if not (model and measure.objective.own and wiring) or m == 1:
         return
     n_x, n_y = network.sizes[0], network.sizes[-1]
-    wrong = {n_x} - {1, 2, m, n_y, 2 * n_y, 2 * m, m * n_y} if network.subject.examples is None or not wiring.faithful else set()
+    wrong = (
+        {n_x} - {1, 2, m, n_y, 2 * n_y, 2 * m, m * n_y}
+        if network.subject.examples is None or not wiring.faithful
+        else set()
+    )
     for event in wiring.probe.trial.events:
         site = wiring.probe.site(event)
         counted = site.kind == "assign" and role(site.names[0]) == "m" and event.value.ndim == 0
@@ -111,6 +143,8 @@ def _miscounted(network: Bound, measure: Measure) -> Iterator[Finding]:
     halves = (1, 2) if model.loss == "squared_error" else (1,)
     for count in wrong:
         if any(math.isclose(model.scale, half * m / count, rel_tol=1e-6) for half in halves):
-            message = f"the cost and the gradients divide by {count}, but the batch has {m} examples"
+            message = (
+                f"the cost and the gradients divide by {count}, but the batch has {m} examples"
+            )
             yield Finding("wrong-m", "error", message, "cost")
             return

@@ -36,10 +36,17 @@ def judge(network: Bound, settings: Settings) -> Judgement:
     with np.errstate(all="ignore"):
         found = _measured(network, settings)
         if found is None:
-            return _unsure(network, None, "no-cost", "found neither a cost nor an output to compare the gradients with")
+            return _unsure(
+                network,
+                None,
+                "no-cost",
+                "found neither a cost nor an output to compare the gradients with",
+            )
         findings = (*found.findings, *violations(network, found))
         differences = _differenced(network, found)
-    errors = sorted((f for f in findings if f.severity == "error"), key=lambda f: f.code == "wrong-gradient")
+    errors = sorted(
+        (f for f in findings if f.severity == "error"), key=lambda f: f.code == "wrong-gradient"
+    )
     findings = (*errors, *(finding for finding in findings if finding.severity != "error"))
     for array in differences.arrays:
         name = str(array.path[0])
@@ -47,16 +54,41 @@ def judge(network: Bound, settings: Settings) -> Judgement:
         gross = array.verdict is Verdict.FAIL and (array.error or 1.0) > 100 * found.tolerance
         if ours is Verdict.PASS and gross and not found.objective.model:
             # The sampled entries were right, and some other is not.
-            found = replace(found, fit=replace(found.fit, verdicts=found.fit.verdicts | {name: Verdict.FAIL}))
-            errors = [*errors, Finding("wrong-gradient", "error", f"d{name} does not match the slope of the cost", "backward")]
+            found = replace(
+                found, fit=replace(found.fit, verdicts=found.fit.verdicts | {name: Verdict.FAIL})
+            )
+            errors = [
+                *errors,
+                Finding(
+                    "wrong-gradient",
+                    "error",
+                    f"d{name} does not match the slope of the cost",
+                    "backward",
+                ),
+            ]
             findings = (errors[-1], *findings)
     if errors:
-        if found.fit.wrong and not found.objective.model and differences.verdict is not Verdict.FAIL and errors[0].code == "wrong-gradient":
-            return _unsure(network, found, "not-measurable", f"the cost cannot be differenced: {differences.reason}")
+        if (
+            found.fit.wrong
+            and not found.objective.model
+            and differences.verdict is not Verdict.FAIL
+            and errors[0].code == "wrong-gradient"
+        ):
+            return _unsure(
+                network,
+                found,
+                "not-measurable",
+                f"the cost cannot be differenced: {differences.reason}",
+            )
         return Judgement(network, Verdict.FAIL, findings, found, differences)
     if found.verdict is not Verdict.PASS:
         faint = [name for name, verdict in found.fit.verdicts.items() if not verdict]
-        return _unsure(network, found, "not-measurable", f"the gradient of {', '.join(faint)} is too small to measure")
+        return _unsure(
+            network,
+            found,
+            "not-measurable",
+            f"the gradient of {', '.join(faint)} is too small to measure",
+        )
     return Judgement(network, Verdict.PASS, findings, found, differences)
 
 
@@ -98,7 +130,10 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
     for objective in own_objectives(network, case):
         if np.isfinite(objective.function(*case.arguments())):
             tried.append(measure(network, objective, case, forgiving=settings.forgive_factor))
-            if tried[-1].fit.verdict is not Verdict.FAIL or tried[-1].findings[0].code != "wrong-gradient":
+            if (
+                tried[-1].fit.verdict is not Verdict.FAIL
+                or tried[-1].findings[0].code != "wrong-gradient"
+            ):
                 return tried[-1]
     own = tried[0].objective.own if tried else None
     if own and (own.logarithmic or (own.scales and network.handed)):
@@ -109,7 +144,10 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
             if own:
                 loss = str(objective.loss).replace("_", " ")
                 message = f"training descends {loss}, which is not the cost that the code reports"
-                found = replace(found, findings=(*found.findings, Finding("other-loss", "warning", message, "cost")))
+                found = replace(
+                    found,
+                    findings=(*found.findings, Finding("other-loss", "warning", message, "cost")),
+                )
             return found
     return min(tried, key=_distance, default=None)
 
