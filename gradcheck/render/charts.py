@@ -39,7 +39,7 @@ def layers(network: Network) -> Markup:
 def heat(row: Row) -> Markup:
     """Draw each entry's error, with the darkest shade for the largest."""
     height, width = len(row.heat), max(1, *map(len, row.heat))
-    side = min(22, 120 // max(height, width)) or 1
+    side = min(16, 120 // max(height, width)) or 1
     top = max((value for line in row.heat for value in line if math.isfinite(value)), default=0)
     shades = defaultdict(list)
     for i, line in enumerate(row.heat):
@@ -67,13 +67,13 @@ def curve(network: Network) -> Markup:
     left, right = math.floor(points[0][0]), math.floor(points[-1][0] - 1e-9) + 1
     right = max(right, left + 1)
     # One scale for every student, so that a flat line high up is seen to be high.
-    low, high = -16, max(0, 4 * math.ceil(max(y for _, y in points) / 4))
+    low, high = -16, max(4, 4 * math.ceil(max(y for _, y in points) / 4))
 
     def at(x: float, y: float) -> tuple[float, float]:
         return 44 + 186 * (x - left) / (right - left), 126 - 116 * (y - low) / (high - low)
 
     parts = []
-    for y in range(low, high + 1, (high - low) // 4):
+    for y in range(low, high + 1, 4 * math.ceil((high - low) / 24)):
         height = at(left, y)[1]
         parts.append(f'<path class="grid" d="M44 {height:.0f}H230"/>')
         parts.append(_label(38, height + 4, _power(y), "end"))
