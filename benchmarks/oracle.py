@@ -76,6 +76,18 @@ def main() -> None:
     runs = [(*_fresh("plain()"), *_fresh("call()")) for _ in range(7)]
     direct, first = np.median(runs, axis=0)
     (mean,) = _fresh("thousand()")
+    targets = [
+        (
+            "The first call costs no more than jitting one plain gradient (median of 7)",
+            f"{first:.2f} s against {direct:.2f} s",
+            first <= direct,
+        ),
+        (
+            "1,000 random networks are run and scored in under 5 ms each, compilation included",
+            f"{mean * 1e3:.1f} ms",
+            mean < 5e-3,
+        ),
+    ]
     lines = [
         "# Cost of the JAX oracle",
         "",
@@ -84,10 +96,7 @@ def main() -> None:
         "",
         "| Target | Measured | |",
         "|---|---|---|",
-        f"| The first call costs no more than jitting one plain gradient (median of 7) | {first:.2f} s"
-        f" against {direct:.2f} s | {'met' if first <= direct else '**missed**'} |",
-        "| 1,000 random networks are each run and scored in under 5 ms, compilation included"
-        f" | {mean * 1e3:.1f} ms | {'met' if mean < 5e-3 else '**missed**'} |",
+        *(f"| {what} | {got} | {'met' if met else '**missed**'} |" for what, got, met in targets),
         "",
         "The random networks have 1 to 6 layers of 1 to 12 units, 1 to 12 examples, and any",
         "activations and loss.",

@@ -157,9 +157,10 @@ def main() -> None:
         "",
         "Every hidden activation is tried under every output and loss that is defined on it, at",
         "depths 1 to 6, from every initialiser, on 7 examples. Half the networks have L2.",
-        "A gap is an array's largest error over its largest entry. The floor is the bound on rounding",
-        "from `textbook.rounding`; the whole gap covers arrays over 100 times their floor. At a kink",
-        "both sides take the slope below zero. The last three columns count the verdicts of `check`.",
+        "A gap is an array's largest error over its largest entry. The floor is the bound on",
+        "rounding from `textbook.rounding`; the whole gap covers arrays over 100 times their",
+        "floor. At a kink both sides take the slope below zero. The last three columns count",
+        "the verdicts of `check`.",
         *_table("Initialiser", trials, lambda t: t.initialiser),
         *_table("Hidden activation", trials, lambda t: (*t.network.activations[:-1], "none")[0]),
         *_table(

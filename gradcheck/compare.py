@@ -143,7 +143,8 @@ def against_jax(
     for key, true in exact.items():
         found = score(claimed.get(key), true, floor=floors[key], epsilon=model.epsilon)
         # Any slope is right at a kink, and a rounded cost can hide a small penalty from the model.
-        hidden = (found.error or np.inf) * np.abs(true).max() < 10 * model.coarseness
+        size = max(np.abs(true).max(), floors[key])
+        hidden = found.error is not None and found.error * size < 10 * model.coarseness
         excused = found.verdict is Verdict.FAIL and (on_kink or hidden)
         scores[key] = Score(Verdict.INCONCLUSIVE, found.error) if excused else found
     return exact, scores

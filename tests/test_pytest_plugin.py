@@ -74,6 +74,6 @@ def test_a_bad_target_is_a_collection_error_that_names_it(tmp_path):
 
 
 def test_loading_the_plugin_imports_nothing_heavy():
-    code = "import sys, gradcheck.pytest_plugin; print({'numpy', 'jax', 'hypothesis'} & {*sys.modules})"
+    code = "import sys, gradcheck.pytest_plugin; print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert done.stdout.strip() == "set()"
+    assert not {"numpy", "jax", "hypothesis"} & set(done.stdout.split())

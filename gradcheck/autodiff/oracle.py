@@ -5,7 +5,8 @@ padded to one of a few sizes, and its activations are data: one program serves a
 with the same kind of output. Padded layers are the identity, and padded units feed nothing.
 """
 
-from functools import partial
+from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +20,9 @@ from gradcheck.textbook import Model
 _CURVES = {"sigmoid": 1, "tanh": 2, "tan": 3}  # all others are straight on each side of zero
 _SMALL = 16  # widths and batch sizes up to this share a program
 _SMALL_DEPTH = 8
+# Compiling takes longer than all the runs together, so the optimiser is switched off.
+_UNOPTIMISED = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
+_QUICK_TO_COMPILE = (_UNOPTIMISED | {"xla_cpu_use_fusion_emitters": False}, _UNOPTIMISED)
 
 
 class _Weights(NamedTuple):
@@ -31,10 +35,14 @@ class _Weights(NamedTuple):
 
 
 class _Data(NamedTuple):
-    """`curves` and `leaks` choose each layer's activation. `units` and `examples` mark the real."""
+    """`curves` and `leaks` choose each layer's activation. `units` and `examples` mark the real.
+
+    `Y_not` weighs log(1 - a): it is 1 - Y in binary cross-entropy, and otherwise 0.
+    """
 
     X: Any
     Y: Any
+    Y_not: Any
     curves: Any
     leaks: Any
     masks: Any
@@ -53,8 +61,14 @@ def gradients(
     weights, data = _padded(model, params, X, Y, masks)
     output = model.activations[-1]
     fused = output == "softmax" or (output == "sigmoid" and model.loss != "squared_error")
-    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.debug_nans(False):
-        found = _differentiate(weights, data, model.loss, output if fused else "other")
+    loss = "cross_entropy" if fused and output == "sigmoid" else model.loss
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.debug_nans(False),
+    ):
+        found = _program()(weights, data, loss, output if fused else "other")
         dW1, db1, dW, db = map(np.array, found)
     layers = {"W1": dW1, "b1": db1}
     for l in range(2, L + 1):
@@ -102,7 +116,8 @@ def _padded(
         leaks[slot] = {"relu": 0.0, "leaky_relu": model.leak}.get(name, 1.0)
     units, examples = np.arange(width)[:, None] < sizes[-1], np.arange(batch)[None, :] < m
     X, Y = _grown(X, inputs, batch), _grown(Y, width, batch)
-    return weights, _Data(X, Y, curves, leaks, factors, units, examples)
+    Y_not = (1 - Y) * (model.loss == "binary_cross_entropy")
+    return weights, _Data(X, Y, Y_not, curves, leaks, factors, units, examples)
 
 
 def _bucket(n: int) -> int:
@@ -136,13 +151,13 @@ def _losses(Z: Any, data: _Data, loss: str, output: str) -> Any:
     """Return the loss of each output unit on each example."""
     Y, binary = data.Y, loss == "binary_cross_entropy"
     if output == "sigmoid":
-        return Y * jax.nn.softplus(-Z) + ((1 - Y) * jax.nn.softplus(Z) if binary else 0.0)
+        return Y * jax.nn.softplus(-Z) + data.Y_not * jax.nn.softplus(Z)
     if output == "other":
         A = _activate(Z, data.curves[-1], data.leaks[-1])
         if loss == "squared_error":
             return (A - Y) ** 2 / 2
         A = jnp.where(data.units & data.examples, A, 0.5)
-        return -Y * jnp.log(A) - ((1 - Y) * jnp.log1p(-A) if binary else 0.0)
+        return -Y * jnp.log(A) - (data.Y_not * jnp.log1p(-A) if binary else 0.0)
     log_total = _log_sum_exp(Z, data.units)
     log_A = jnp.where(data.units, Z - log_total, -1.0)
     if loss == "squared_error":
@@ -153,7 +168,7 @@ def _losses(Z: Any, data: _Data, loss: str, output: str) -> Any:
     top = jnp.arange(len(Z))[:, None] == jnp.where(data.units, Z, -jnp.inf).argmax(axis=0)
     others = _log_sum_exp(Z, data.units & ~top) - log_total
     log_rest = jnp.where(top, others, jnp.log1p(-jnp.exp(jnp.where(top, -1.0, log_A))))
-    return -Y * log_A - (1 - Y) * log_rest
+    return -Y * log_A - data.Y_not * log_rest
 
 
 def _log_sum_exp(Z: Any, counted: Any) -> Any:
@@ -162,7 +177,13 @@ def _log_sum_exp(Z: Any, counted: Any) -> Any:
     return largest + jnp.log(jnp.exp(Z - largest).sum(axis=0, keepdims=True))
 
 
-# Compiling takes longer than all the runs together, so the optimiser is switched off.
-@partial(jax.jit, static_argnums=(2, 3), compiler_options={"xla_backend_optimization_level": 0})
-def _differentiate(weights: _Weights, data: _Data, loss: str, output: str) -> Any:
-    return jax.grad(_mean_loss)(weights, data, loss, output)
+@cache
+def _program() -> Any:
+    """Return the jitted gradient, with the first set of options that this version of XLA knows."""
+    options: dict[str, Any] = {}
+    for wanted in _QUICK_TO_COMPILE:
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda x: x, compiler_options=wanted).lower(0.0).compile()
+            options = wanted
+            break
+    return jax.jit(jax.grad(_mean_loss), static_argnums=(2, 3), compiler_options=options)

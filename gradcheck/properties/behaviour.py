@@ -18,7 +18,6 @@ from gradcheck.properties.law import (
 )
 from gradcheck.properties.observe import (
     apply,
-    attempt,
     changed,
     coarseness,
     cost,
@@ -80,15 +79,14 @@ def saturated_outputs_keep_the_cost_finite(subject: Subject, case: Case) -> None
     """The cost and its gradients are finite where an output has |z| = 1000."""
     L = premises.layered(case)
     premises.unit_biases(case, L)
-    cost(subject, case)
     b = case.params[f"b{L}"]
     far = changed(case, **{f"b{L}": 1000 * np.sign(b)})
-    J = attempt("cost", subject.cost, *far.arguments())
-    claim(np.isfinite(J).all(), f"the cost is {J} at |z| = 1000")
-    if subject.gradients:
-        grads = attempt("backward pass", subject.gradients, *far.arguments())
-        for key in (key for key in grads if {key, key[1:]} & case.params.keys()):
-            claim(np.isfinite(grads[key]).all(), f"{key} is not finite at |z| = 1000")
+    for observe in (cost, gradients) if subject.gradients else (cost,):
+        observe(subject, case)
+        try:
+            observe(subject, far)
+        except NotApplicable as trouble:
+            claim(False, f"at |z| = 1000, {trouble}")
 
 
 @law("behaviour", "backward")

@@ -18,7 +18,7 @@ import refnn
 from gradcheck.cases import Case, draw
 from gradcheck.numeric import check
 from gradcheck.properties.runner import scratch_home, seeded
-from gradcheck.properties.strategies import Shape, broadcastable_shapes, losses
+from gradcheck.properties.strategies import Shape, broadcastable_shapes, losses, networks
 from gradcheck.subject import Array, Params, reference
 
 Sides = tuple[Any, Any]
@@ -205,6 +205,25 @@ def _(alpha: float, seed: int) -> Sides:
         grads = _backward(network, params, case)
         params = {name: value - alpha * grads[f"d{name}"] for name, value in params.items()}
     return costs[1:], refnn.descend(network, case.params, case.X, case.Y, alpha=alpha, steps=4)[1]
+
+
+@_stated("Each dZ is dA * g'(Z), the output's too", true=True, network=networks(), seed=_SEEDS)
+def _(network: refnn.Network, seed: int) -> Sides:
+    case = _case(network, (2,) * (len(network.activations) + 1), 2, seed)
+    cache = refnn.forward(network, case.params, case.X)[1]
+    grads = _backward(network, case.params, case)
+    strays = []
+    for l, g in enumerate(network.activations, start=1):
+        A, dA = cache[f"A{l}"], grads[f"dA{l}"]
+        if l == len(network.activations) and np.abs(cache[f"Z{l}"]).max() > 10:
+            break  # 1 - a has lost its digits
+        if g == "softmax":
+            dZ = A * (dA - np.sum(A * dA, axis=0))
+        else:
+            dZ = dA * network.activation(g).slope(cache[f"Z{l}"])
+        if not np.allclose(dZ, grads[f"dZ{l}"], rtol=1e-6):
+            strays.append(l)
+    return (), tuple(strays)
 
 
 @_stated("The prediction is the label of lowest loss", true=True, loss=losses(), seed=_SEEDS)

@@ -37,7 +37,7 @@ def _points(case: Case) -> Array:
 def _elementwise(subject: Subject, *names: str) -> list[str]:
     """Return the subject's activations among `names`, or with no names all but softmax."""
     found = [g for g in subject.activations if (g in names if names else g != "softmax")]
-    need(found, f"it offers no {' or '.join(names) or 'activation'} on its own")
+    need(found, "it offers no such activation as a function of its own")
     return found
 
 

@@ -12,11 +12,13 @@ from gradcheck.subject import Subject
 @law("shapes", "forward")
 def every_accepted_shape_runs(subject: Subject, case: Case) -> None:
     """Nothing raises, at any depth, width and m that the subject accepts."""
+    unroll = subject.unroll
     calls = {
         "the forward pass": lambda params, X, _: subject.forward(params, X),
         "the cost": subject.cost,
         "the backward pass": subject.gradients,
         "the update": subject.step,
+        "unrolling": (lambda *_: unroll(np.ones((case.m, 2, 2, 3)))) if unroll else None,
     }
     for what, call in calls.items():
         try:

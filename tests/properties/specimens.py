@@ -175,7 +175,7 @@ RIGHT = {
     "residual": specimen(("else g(Z[l]))", _RESIDUAL), ('dZ = p[f"W{l}"].T @ dZ * slope(Z[l - 1])', _RESIDUAL_BACK)),
     "seeded dropout": specimen(*_with_dropout("1")),
     "overwrites its arguments": specimen(("dZ = A[L] - Y", "Y -= A[L]; dZ = -Y")),
-    "np.matrix": specimen(("    return grads", "    return {k: np.matrix(v) for k, v in grads.items()}")),
+    "np.matrix": specimen(("    return grads", "    return {k: v.view(np.matrix) for k, v in grads.items()}")),
     "weight decay": specimen((STEP, '0.9 * p[k] - 0.01 * grads["d" + k]')),
     "L1 decay": specimen((STEP, STEP + " - 0.02 * np.sign(p[k])")),
     "clipped entries": specimen((STEP, 'p[k] - np.clip(grads["d" + k], -0.05, 0.05)')),

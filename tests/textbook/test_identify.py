@@ -84,8 +84,11 @@ def test_no_model_is_forced_on_a_network_outside_the_family(name):
     assert identified(RIGHT[name]) is None
 
 
-def test_a_penalty_that_skips_a_layer_fits_no_model():
-    assert identified(specimen(("lambd=0", "lambd=1"), ('if k[0] == "W"', 'if k == "W1"'))) is None
+@pytest.mark.parametrize(
+    "edit", [('if k[0] == "W"', 'if k == "W1"'), ("p[k] ** 2", "p[k][:, 1:] ** 2")]
+)
+def test_a_penalty_on_only_some_weights_fits_no_model(edit):
+    assert identified(specimen(("lambd=0", "lambd=1"), edit)) is None
 
 
 def test_gradients_are_never_consulted():
