@@ -29,13 +29,16 @@ class Fault:
     likely: bool
 
 
-def refutes(line: Line) -> bool:
-    """Tell whether a measured line contradicts the claim beyond doubt."""
-    gap, group = abs(line.gap), line.group
-    if gap <= 2 * line.best.bar or gap <= group.slack:
+def refutes(line: Line, *, expected: bool) -> bool:
+    """Tell whether a measured line contradicts the claim beyond doubt.
+
+    A plain gap that is `expected`, because another is proved already, is spared the last test.
+    """
+    gap, best, group = abs(line.gap), line.best, line.group
+    if gap <= 2 * best.bar or gap <= group.slack:
         return False
-    plain = line.best.rung == 0 and not line.noise and gap > 1e3 * line.best.bar
-    if not (group.site.problem.refuted and plain and not line.best.flat):
+    short = best.rung >= 0 and line.step(best.rung) <= 1e-5 * max(group.scale, 1.0)
+    if not (expected and short and gap > 10 * best.bar and not (line.noise or best.flat)):
         line.allow_for_claim()
     return gap > REFUTES * line.best.bar
 
@@ -59,7 +62,7 @@ def explain(line: Line) -> Fault:
         i = _halve(line, rest, left) if errors is None else int(np.argmax(np.abs(errors)))
         entry = Line(group.part(slice(i, i + 1)), np.ones(1), line if group.count > 1 else None)
         entry.measure(abs(left) / 1e3)
-        wrong = abs(entry.gap) > max(REFUTES * entry.best.bar, entry.group.slack)
+        wrong = refutes(entry, expected=True)
         if not found:
             confirmed, likely = wrong, abs(entry.gap) > entry.best.bar or errors is not None
         if wrong or not found:

@@ -133,7 +133,7 @@ class Line:
             return None
         floor, slope = self._floor(0), self.central(0)
         bar, gap = 3 * floor / self.start, abs(slope - self.claimed)
-        if gap <= bar <= 100 * goal and abs(above + below) <= 1e-3 * self.group.size * self.start:
+        if gap <= bar <= 100 * goal and abs(above + below) < 1e-3 * self.group.size * self.start:
             return Estimate(slope, bar, 0, 1, 0.0, floor)
         odd = (slope - self.central(-1)) * self.step(-1)
         even = (above + below) / RATIO**2 - sum(self.pair(-1))
@@ -256,13 +256,18 @@ class Line:
         bend, _ = self._claims(0.85 * h)
         if centre is not None and bend is not None:
             bend -= centre
+            stray = 0.0
             for share in (0.27, 0.59):
                 inner, _ = self._claims(share * 0.85 * h)
                 if inner is not None:
                     inner -= centre
                     inner -= share**2 * bend
-                    waver = max(waver, _weight(inner) / 3)
+                    stray = max(stray, _weight(inner))
                 del inner
+            # A quartic term biases the slope by a third of its stray. Once the stray is a tenth of
+            # the claim, no polynomial can be trusted, and the whole change counts.
+            change, size = max(stray, _weight(bend)), self.group.size
+            waver = max(stray / 3, change * (min(10 * stray / size, 1) ** 2 if size else 1))
         self.best = replace(self.best, bar=max(self.best.bar, jump, waver))
 
     def _claims(self, t: float) -> tuple[Array | None, float]:

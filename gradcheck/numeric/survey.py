@@ -126,7 +126,7 @@ def _probe(group: Group, size: float) -> Evidence:
             move = direction(problem.rng, group.count)
         line = Line(group, move, line if line and line.best.bar < math.inf else None)
         line.measure(1e-8 * size * min(max(group.site.x.size / 1e4, 1), 50))
-        if refutes(line):
+        if refutes(line, expected=problem.refuted):
             earlier, fault = fault, explain(line)
             if fault.confirmed or (earlier and fault.likely):
                 problem.refuted = True
@@ -140,7 +140,7 @@ def _probe(group: Group, size: float) -> Evidence:
         strays += stray
         gaps.append(gap / SPREAD)
         bounds.append((gap + bar) / SPREAD)
-        cramped |= line.best.rung < 0 or line.step(line.best.rung) < 1e-2 * group.scale
+        cramped |= line.step(line.best.rung) < 1e-2 * max(group.scale, 1.0)
         enough = len(bounds) > 1 or group.count == 1
         if enough and not strays and gap <= 2 * bar and max(bounds) <= 2e-6 * size:
             break
