@@ -80,7 +80,8 @@ def saturated_outputs_keep_the_cost_finite(subject: Subject, case: Case) -> None
     L = premises.layered(case)
     premises.unit_biases(case, L)
     b = case.params[f"b{L}"]
-    far = changed(case, **{f"b{L}": 1000 * np.sign(b)})
+    signs = np.sign(b.flat[0]) * (-1) ** np.arange(b.size)  # a softmax saturates on differences
+    far = changed(case, **{f"b{L}": 1000 * signs.reshape(b.shape)})
     for observe in (cost, gradients) if subject.gradients else (cost,):
         observe(subject, case)
         try:
