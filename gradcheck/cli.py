@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import math
 import os
@@ -8,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NoReturn
@@ -21,6 +24,7 @@ from gradcheck.classroom.commands import grade, report
 from gradcheck.verdict import worst
 
 _STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
+_OBJECTS_BETWEEN_COLLECTIONS = 300_000
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
 
@@ -29,6 +33,11 @@ class _Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
+        # JAX loads so many lasting objects that collecting among them, as they load and again at
+        # exit, takes a quarter of an audit.
+        ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
