@@ -147,7 +147,8 @@ def _is_authors(program: Program, lost: Lost, error: BaseException) -> bool:
     supply, plan = miss.survey.supply, miss.runner.plan
     text = str(error)
     assert supply is not None
-    if not frames or supply.unfilled or "bsent" in text or isinstance(error, ImportError | OSError):
+    unfilled = supply.unfilled and type(error) is not NameError
+    if not frames or unfilled or "bsent" in text or isinstance(error, ImportError | OSError):
         return False
     if isinstance(error, NameError):
         return (

@@ -13,7 +13,7 @@ from gradcheck.audit.bind.forms import LAYOUTS
 from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.monitor import Trial
 from gradcheck.audit.bind.roles import words
-from gradcheck.audit.bind.signals import Cost
+from gradcheck.audit.bind.costs import Cost
 from gradcheck.audit.bind.state import NUMBERS
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.subject import Array, Masks, Params, Sizes, Subject
@@ -152,9 +152,9 @@ class Translator:
 
     def cost(self, cost: Cost, params: Params, X: Array, Y: Array) -> float:
         """Return one of the author's costs."""
-        if not cost.taps and not cost.tail:
+        if not cost.undone and not cost.tail:
             return cost.read(self._observe(params, X, Y))
-        taps = self.wiring.probe.undoing(self.values(params)) if cost.taps else {}
+        taps = self.wiring.probe.undoing(self.values(params)) if cost.undone else {}
         watch = {cost.site, *(site for site, _ in taps)}
         return cost.read(self.run(params, X, Y, watch=watch, taps=taps, tail=cost.tail))
 

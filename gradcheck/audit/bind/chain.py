@@ -85,8 +85,8 @@ def in_columns(events: Sequence[Event], n: int, m: int) -> Iterator[tuple[list[E
                 yield some, np.stack([event.value.ravel() for event in some], axis=1)
 
 
-def recognise(events: Sequence[Event], values: Sequence[Array], X: Array) -> Chain | None:
-    """Return the layers that lead on from X, as far as they go. The last has no activation yet."""
+def recognise(events: Sequence[Event], values: Sequence[Array], X: Array) -> Iterator[Chain]:
+    """Yield the layers that lead on from X, one more each time. The last has no activation yet."""
     theta = np.concatenate([value.ravel() for value in values])
     starts = np.cumsum([0, *(value.size for value in values)])
     slots = [
@@ -97,20 +97,20 @@ def recognise(events: Sequence[Event], values: Sequence[Array], X: Array) -> Cha
     small = [event for event in events if event.value.size <= widest * X.shape[1]]
     finder = _Finder(Seen(event.value for event in small), theta, matrices, vectors)
     if (first := finder.layer(X, every=False)) is None:
-        return None
+        return
     used = finder.seen.has(first.Z).all(axis=0)
     layers = [replace(first, Z=first.Z[:, used])]
+    yield Chain(tuple(layers), used)
     while finder.spend(layers[-1]):
         for activated in _activations(layers[-1], small):
-            assert activated.A is not None
-            if np.ptp(activated.A) + (activated.A.size == 1) * activated.A.any() and (
-                following := finder.layer(activated.A)
-            ):
+            A = activated.A
+            assert A is not None
+            if (np.ptp(A) or (A.size == 1 and A.any())) and (following := finder.layer(A)):
                 layers[-1:] = activated, following
+                yield Chain(tuple(layers), used)
                 break
         else:
-            break
-    return Chain(tuple(layers), used)
+            return
 
 
 def _blocks(
@@ -152,12 +152,12 @@ class _Finder:
     vectors: list[Index]
 
     def spend(self, layer: Layer) -> bool:
-        """Strike off a layer's weights. Return whether any matrix is left."""
+        """Strike off a layer's weights. Return whether any matrix that is left could follow it."""
         taken = np.zeros(len(self.theta), bool)
         for block in filter(None, (layer.W, layer.b)):
             taken[block.index] = True
         self.matrices = [index for index in self.matrices if not taken[index].any()]
-        return bool(self.matrices)
+        return any({len(layer.Z), len(layer.Z) + 1} & {*index.shape} for index in self.matrices)
 
     def layer(self, A: Array, *, every: bool = True) -> Layer | None:
         """Return a layer whose Z was seen for the input A, for every example or for some."""

@@ -190,8 +190,13 @@ class _Script:
         optional = [n for n in definition.parameters[len(required) :] if role(n) in ("x", "y")]
         unknown = [name for name in required if role(name) is None] if sizes else []
         guesses = ["sizes"] if len(unknown) == 1 else ["n_x", *["n_h"] * (len(unknown) - 2), "n_y"]
+        # Beside a hidden width, `inputs` and `outputs` are widths too.
+        widths = sizes and any(role(name) == "n_h" for name in required)
         arguments = []
         for name in required + optional:
+            if widths and role(name) in ("x", "y", "output") and len(name) > 1:
+                arguments.append("n_x_" if role(name) == "x" else "n_y_")
+                continue
             found = f"{guesses[unknown.index(name)]}_" if name in unknown else self._value(name)
             if found is None:
                 return None
@@ -231,7 +236,9 @@ class _Script:
             self.bound |= {name.lower(): variable} if name else {}
             if meant and not (meant == "params" and re.search(r"\d|^[wWb]$", name)):
                 self.roles[meant] = variable
-        call = f"{'net_.' if definition.owner else ''}{definition.name}({', '.join(arguments)})"
+        owner = definition.owner
+        private = f"_{owner.name}" if owner and re.match("__.*[^_]$", definition.name) else ""
+        call = f"{'net_.' if owner else ''}{private}{definition.name}({', '.join(arguments)})"
         into.append(f"{', '.join(targets)} = {call}" if targets else call)
         return True
 

@@ -30,6 +30,7 @@ class Form:
     The other codings give a class number for each example, from 0 or from 1, in a "flat" vector
     or an "upright" two-dimensional array. `packing` says how one variable holds both X and Y.
     `hidden` gives the widths to use where the program leaves them to its caller.
+    `lists` gives plain lists for arrays, and `ones` a leading feature that is always 1.
     """
 
     layout: Layout
@@ -40,9 +41,11 @@ class Form:
     packing: Packing = "pairs"
     hidden: tuple[int, ...] = (5, 4)
     lists: bool = False
+    ones: bool = False
 
     def inputs(self, X: Array) -> Any:
         """Return X as the program wants it."""
+        X = np.vstack([np.ones_like(X[:1]), X]) if self.ones else X
         if self.layout == "images":
             side = math.isqrt(self.n_x)
             return X.T.reshape(-1, side, side).copy()

@@ -79,6 +79,15 @@ def _factors(node: ast.expr) -> list[str]:
     return [node.id] if isinstance(node, ast.Name) else []
 
 
+def _without_files(node: ast.Try) -> list[ast.stmt]:
+    """Return what a `try` that reads a file does when the file is not there, if it makes do."""
+    calls = (n for statement in node.body for n in ast.walk(statement) if isinstance(n, ast.Call))
+    if node.handlers and any(callee(call) in ("load", "loadtxt", "open") for call in calls):
+        fallback = node.handlers[0].body
+        return fallback if any(isinstance(n, ast.Assign) for n in fallback) else []
+    return []
+
+
 def _at(model: Any, node: Node) -> Node:
     for name in _HERE:
         setattr(node, name, getattr(model, name))
@@ -170,6 +179,8 @@ class Instrumenter:
             return [_at(node, ast.Pass())]  # the body of a function, run as a script
         if isinstance(node, ast.AnnAssign) and node.value and self.function:
             node = _at(node, ast.Assign([node.target], node.value))
+        if isinstance(node, ast.Try) and (fallback := _without_files(node)):
+            return self.block(fallback)
         if isinstance(node, ast.Assign):
             return self._assign(node)
         if isinstance(node, ast.AugAssign):

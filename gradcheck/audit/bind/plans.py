@@ -226,13 +226,14 @@ def _suspects(outline: Outline, draft: Draft, setup: list[ast.stmt]) -> dict[str
             found |= {n: role(n) for n in outline.facts(node).reads if n not in found}
     changed = {n for node in draft.block for n in outline.facts(node).binds}
     code = {n for node in setup if isinstance(node, DEFINITIONS) for n in outline.facts(node).binds}
+    bound = {name for node in setup for name in outline.facts(node).binds}
     imported = {n for node in setup if isinstance(node, IMPORTS) for n in outline.facts(node).binds}
     return {
         name: meant
         for name, meant in found.items()
         if meant in (*DATA, None, "output")
         and name not in code | counters
-        and (meant or name not in imported)
+        and (meant or name in bound - imported)
         and (name not in changed or (meant and _read_first(outline, draft.block, name)))
     }
 

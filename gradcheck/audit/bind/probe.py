@@ -95,6 +95,11 @@ class Probe:
         return differing(self.trial.events, self.relabelled.events)
 
     @cached_property
+    def forward(self) -> list[Event]:
+        """The events that do not depend on the labels."""
+        return [event for event in self.trial.events if place(event) not in self.on_labels]
+
+    @cached_property
     def on_parameters(self) -> set[Place]:
         """The events that depend on the slots."""
         moved = self.run([np.asarray(value * 0.9) for value in self.values])

@@ -17,8 +17,10 @@ from gradcheck.subject import Array, course_shapes
 # Keyed by a role, or by the text of an option such as "tanh".
 Options = Mapping[str, Any]
 
+# A large rate shows weights that are read after their update, and lifts the step above rounding.
+RATE = 0.375
 _NEUTRAL: dict[Role | None, Any] = {
-    "flag": True, "seed": 1, "rate": 0.375, "momentum": 0.5, "penalty": 0.0, "keep": 1.0,
+    "flag": True, "seed": 1, "rate": RATE, "momentum": 0.5, "penalty": 0.0, "keep": 1.0,
     "drop": 0.0, "epochs": 1000, "index": 1,
 }  # fmt: skip
 DATA: tuple[Role, ...] = ("x", "y", "pairs")
@@ -137,7 +139,7 @@ class Supply:
     def parameters(self, name: str) -> Any:
         """Return parameters in the course's shapes, for code that has no initialiser."""
         self.chose |= {"sizes", "params"}
-        sizes = (self.form.n_x, *self.form.hidden, self.form.n_y)
+        sizes = (self.form.n_x, *(self._widths.values() or self.form.hidden), self.form.n_y)
         rng = np.random.default_rng(0)
         made = {key: rng.normal(size=shape) for key, shape in course_shapes(sizes).items()}
         joined = [np.hstack([made[f"b{l}"], made[f"W{l}"]]) for l in range(1, len(sizes))]

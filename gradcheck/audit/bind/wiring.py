@@ -8,18 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from gradcheck.audit.bind.chain import OWN, Block, Chain, recognise
+from gradcheck.audit.bind.costs import Cost, find_costs
+from gradcheck.audit.bind.handout import Gradients, find_gradients
+from gradcheck.audit.bind.output import Output, OutputFinder
 from gradcheck.audit.bind.monitor import Lap, Round, Survey
 from gradcheck.audit.bind.probe import Probe, drawn, place
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.runner import Runner
-from gradcheck.audit.bind.signals import (
-    Cost,
-    Gradients,
-    Output,
-    find_costs,
-    find_gradients,
-    find_output,
-)
 from gradcheck.audit.bind.state import Slot
 from gradcheck.subject import Array
 
@@ -32,7 +27,6 @@ class Miss:
     survey: Survey
     progress: int
     n_y: Sequence[int] = ()
-    m: Sequence[int] = ()
     idle: bool = False  # it ran to the end, and was no step of training
 
 
@@ -187,15 +181,11 @@ def _explore(
     after, form = probe.trial.after, runner.form
     if after is None:
         return None
-    X, Y = probe.batch
-    forward = [event for event in probe.trial.events if place(event) not in probe.on_labels]
-    chain = recognise(forward, values, X)
+    chain, output = _forward(probe)
     used = chain.used if chain else np.ones(form.m, bool)
-    output, last = find_output(probe, Y[:, used], chain.layers[-1] if chain else None)
-    if chain and last:
-        chain = replace(chain, layers=(*chain.layers[:-1], last))
-    elif chain and not (output and output.met) and len(chain.layers[-1].Z) != form.n_y:
-        return Miss(runner, survey, 0, n_y=[len(chain.layers[-1].Z)])
+    last = chain and chain.layers[-1].A is not None
+    if chain and not last and not (output and output.met):
+        return Miss(runner, survey, 0, n_y=[len(layer.Z) for layer in chain.layers[::-1]][:2])
     moved = [not np.array_equal(*pair) for pair in zip(values, after, strict=True)]
     starts = np.cumsum([value.size for value in values])
     blocks = [b for layer in (chain.layers if chain else ()) for b in (layer.W, layer.b) if b]
@@ -217,6 +207,19 @@ def _explore(
             return None
     moves = any(moved[i] for i in kept)
     return Wiring(probe, survey, chain, output, used, moves, [slots[i] for i in extra])
+
+
+def _forward(probe: Probe) -> tuple[Chain | None, Output | None]:
+    """Follow the layers until one gives an output that meets the labels."""
+    X, Y = probe.batch
+    chain, finder = None, OutputFinder(probe, Y)
+    for chain in recognise(probe.forward, probe.values, X):
+        finder = finder if len(chain.layers) > 1 else OutputFinder(probe, Y[:, chain.used])
+        for output, last in finder.textbook(chain.layers[-1]) if len(chain.layers[-1].Z) == len(Y) else ():
+            if output.met:
+                return replace(chain, layers=(*chain.layers[:-1], last)), output
+    other, own = finder.other(chain and chain.layers[-1])
+    return replace(chain, layers=(*chain.layers[:-1], own)) if chain and own else chain, other
 
 
 def _influences(probe: Probe, output: Output, position: int) -> bool:

@@ -1,0 +1,166 @@
+"""Find the author's cost by data flow: nudge a logarithm or a square, and see what follows."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gradcheck.audit.bind.chain import Seen
+from gradcheck.audit.bind.instrument import Site, callee
+from gradcheck.audit.bind.monitor import Event, Trial
+from gradcheck.audit.bind.output import Output
+from gradcheck.audit.bind.probe import Probe, place
+from gradcheck.audit.bind.roles import role
+from gradcheck.subject import Array
+
+_BOOKKEEPING = re.compile(r"(?i)prev|old|last|best|min(?!i)|smooth|diff|delta|change|running|ema")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Where a cost appears: the `back`-th last visit to a site, or with 0 the sum of all visits.
+
+    `scales` are the multiples of it that the author also treats as the cost; there are none if it
+    is only a step towards some other figure. `undone` says that it comes after the update, which
+    must then be cancelled, and `tail` that it comes after the whole step.
+    """
+
+    site: int
+    back: int
+    path: tuple[object, ...]
+    logarithmic: bool
+    scales: tuple[float, ...]
+    undone: bool
+    tail: bool
+
+    def read(self, trial: Trial) -> float:
+        """Return the cost in another run."""
+        found = [e.value for e in trial.events if e.site == self.site and e.path == self.path]
+        return float(found[-self.back].sum() if self.back else sum(map(np.sum, found)))
+
+
+class _Moved(NamedTuple):
+    """An event that followed a nudge, and by how much its sum moved."""
+
+    event: Event
+    site: Site
+    change: float
+
+
+def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> list[Cost]:
+    """Return the costs that the step reports: at most one from a logarithm, one from a square."""
+    taps = probe.undoing(probe.values)
+    base = probe.run(taps=taps, tail=tail)
+    events = base.events
+    if not all(map(np.array_equal, base.after or (), probe.values)):
+        # The update cannot be cancelled, so only what comes before it counts.
+        base, taps, tail = probe.trial, {}, False
+        events = base.events[: _first_store(probe)]
+    updates = {place(event) for event in probe.updates if event}
+    updated = next((i for i, e in enumerate(events) if place(e) in updates), len(events))
+    position = {place(event): i for i, event in enumerate(base.events)}
+    (n, m), costs = Y.shape, []
+    for logarithmic in (True, False):
+        for seed in _seeds(probe, events, output, Y, logarithmic=logarithmic):
+            nudge = {(seed.site, seed.visit): lambda value: value * 1.25}
+            moved = _moved(probe, events, probe.run(taps={**taps, **nudge}, tail=tail).events)
+            if output and _is_activation(output, moved):
+                continue
+            # What is worked out for each example or unit in turn is only a term of the cost.
+            turns = min(count for count in (m, n, 10**9) if count > 2)
+            total = [e for e in moved if not e.event.visit + 1 < base.visits[e.event.site] >= turns]
+            whole = _chosen(total, logarithmic=logarithmic)
+            if found := whole or _chosen(moved, logarithmic=logarithmic):
+                event, scales = found
+                visits = [e for e in base.events if (e.site, e.path) == (event.site, event.path)]
+                back = sum(visit.visit >= event.visit for visit in visits)
+                back, scales = (back, scales) if whole else (0, scales and (1.0, 1 / m))
+                late = position[place(visits[-1])] >= base.within
+                undone = late or position[place(event if whole else visits[-1])] > updated
+                costs.append(Cost(event.site, back, event.path, logarithmic, scales, undone, late))
+                break
+    return costs
+
+
+def _first_store(probe: Probe) -> int | None:
+    """Return the position of the first event that writes into a parameter."""
+    for position, event in enumerate(probe.trial.events):
+        if probe.site(event).kind == "store":
+            alike = (value for value in probe.values if value.shape == event.value.shape)
+            if any((value == event.value).any() and (value != event.value).any() for value in alike):
+                return position
+    return None
+
+
+def _moved(probe: Probe, events: Sequence[Event], nudged: Sequence[Event]) -> list[_Moved]:
+    values = {place(event): event.value for event in nudged}
+    pairs = ((event, values.get(place(event), event.value)) for event in events)
+    return [
+        _Moved(event, probe.site(event), float(np.sum(value - event.value)))
+        for event, value in pairs
+        if value.shape == event.value.shape and value.tobytes() != event.value.tobytes()
+    ]
+
+
+def _is_activation(output: Output, moved: list[_Moved]) -> bool:
+    """Tell a logarithm inside an activation from one in a log-softmax, which is a cost's too."""
+    feeds = any(place(each.event) in output.places for each in moved)
+    return feeds and not np.allclose(output.value.sum(axis=0), 1)
+
+
+def _seeds(
+    probe: Probe, events: Sequence[Event], output: Output | None, Y: Array, *, logarithmic: bool
+) -> Iterator[Event]:
+    """Yield the first logarithms, or squares, that might be part of a loss."""
+    n, m = Y.shape
+    known = set(map(place, probe.trial.events))
+    residual = (output.value - Y) ** 2 if output else np.zeros(1)
+    squares = Seen([residual, residual.sum(keepdims=True), residual.sum(axis=0)], 1e-6)
+    tried: set[int] = set()
+    for event in events:
+        tag, value = probe.site(event).tag, event.value
+        if not tag or event.site in tried or value.size not in (1, n, m, n * m, m * m, n * m * m):
+            continue
+        if logarithmic:
+            fits = tag == "log" and (place(event) not in known or place(event) in probe.on_parameters)
+        elif tag in ("square", "product") and (squares.has(value) | squares.has(value**2)).all():
+            fits = bool(value.any()) and (tag == "square" or value.size == 1)
+        else:  # a square of something else, unless it is the square of a gradient
+            shaped = value.size > 1 and value.size not in {each.size for each in probe.values}
+            fits = tag == "square" and shaped and place(event) in probe.on_labels
+        if fits and len(tried) < 6:
+            tried.add(event.site)
+            yield event
+
+
+def _chosen(moved: list[_Moved], *, logarithmic: bool) -> tuple[Event, tuple[float, ...]] | None:
+    """Pick the cost among what followed a nudge, and the multiples of it that count too."""
+    node = moved[0].site.node if moved else None
+    rooted = isinstance(node, ast.Call) and callee(node) == "norm"
+    kept = []
+    for each in moved:
+        if each.site.tag == "root" and (each.event.value.size == 1 or not logarithmic):
+            rooted = True
+            break
+        rooted = rooted and (each.site.tag != "square" or each is moved[0])
+        if np.isfinite(each.change) and each.change:
+            kept += [] if _BOOKKEEPING.search(" ".join(each.site.names)) else [each]
+    scalars = [each for each in kept if each.event.value.size == 1]
+    returned = [each for each in scalars or kept if each.site.kind == "return"]
+    if not scalars:
+        return (returned[-1].event, (1.0, 1 / returned[-1].event.value.size)) if returned else None
+    named = [each for each in scalars if _is_called_cost(each.site)]
+    stated = [each for each in scalars if each.site.kind != "part"]
+    cost = (named or returned or stated or scalars)[-1]
+    if rooted and not (named or returned):
+        return cost.event, ()
+    others = (cost, *returned[:1], scalars[-1], *stated[-1:])
+    return cost.event, tuple({abs(other.change / cost.change): None for other in others})
+
+
+def _is_called_cost(site: Site) -> bool:
+    names = (site.function or "",) if site.kind == "return" else site.names
+    return site.kind != "part" and any(role(name) == "cost" for name in names)

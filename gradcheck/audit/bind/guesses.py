@@ -1,0 +1,140 @@
+"""Which forms of data to try: those of the author's own data, and those that an error points to."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+
+from gradcheck.audit.bind.forms import Coding, Form, Layout
+from gradcheck.audit.bind.plans import Plan
+from gradcheck.audit.bind.state import as_array
+from gradcheck.audit.bind.wiring import Miss
+
+_BATCHES = (11, 13, 14, 17, 19, 23)  # each holds all of ten classes
+_N_X = 6
+_DEPTHS = ((5, 4), (5,), (), (5, 4, 8), (5, 5))
+_LAYOUTS: tuple[Layout, ...] = get_args(Layout)
+_CODINGS: tuple[Coding, ...] = get_args(Coding)
+
+
+def is_possible(form: Form) -> bool:
+    """Tell whether data can take a form."""
+    square = form.layout != "images" or (math.isqrt(form.n_x) ** 2 == form.n_x > 9 and not form.ones)
+    single = form.layout != "single" or form.m == 1
+    return square and single and min(form.n_x, form.n_y, form.m) > 0 and form.n_x * form.m < 2e6
+
+
+def usual(plan: Plan) -> list[Form]:
+    """Return the forms to start from. A batch as large as some layer is wide would mislead."""
+    text = plan.draft.source.text
+    written = {int(n) for n in re.findall(r"\b\d\d\b", text)}
+    m = min(_BATCHES, key=lambda m: (m in written, m - 1 in written))
+    forms = [Form("rows", _N_X, 1, m), Form("columns", _N_X, 1, m)]
+    return forms[::-1] if re.search(r"\b[XY]\.shape\[1\]|A_prev", text) else forms
+
+
+def sampled(plan: Plan) -> Iterator[Form]:
+    """Yield the forms that have the shapes of the data that the script itself makes."""
+    x, y, pairs = (plan.samples.get(meant) for meant in ("x", "y", "pairs"))
+    if isinstance(pairs, list | tuple | np.ndarray) and len(pairs):
+        if (table := as_array(pairs)) is not None and table.ndim == 2:
+            classes, lists = max(int(table[:, -1].max()) + 1, 1), isinstance(pairs, list)
+            for n_y in (classes, 1):
+                yield Form("rows", table.shape[1] - 1, n_y, len(table), "flat", "table", lists=lists)
+        elif all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
+            x, y = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    X, Y = _array(x), _array(y)
+    if X is None or Y is None or not X.size or not Y.size:
+        return
+    lists = isinstance(x, list) and not isinstance(x[0], np.ndarray)
+    from_one = bool(Y.min() == 1)
+    classes = int(Y.max()) + 1 - from_one if (Y.round() == Y).all() and Y.max() > 1 else 1
+    for layout, m in itertools.product(_LAYOUTS, dict.fromkeys([*X.shape[:2], 1])):
+        for n_y, coding in itertools.product(dict.fromkeys([classes, 1, 2, *Y.shape]), _CODINGS):
+            form = Form(layout, X.size // m, n_y, m, coding, lists=lists)
+            numbered = coding.startswith(("flat", "upright"))
+            if n_y > 64 or (numbered and n_y not in (classes, 2)) or coding.endswith("-1") > from_one:
+                continue
+            if is_possible(form) and np.shape(form.inputs(np.empty((form.n_x, m)))) == X.shape:  # noqa: SIM102
+                if np.shape(form.labels(np.zeros((n_y, m)))) == Y.shape:
+                    yield form
+
+
+def _array(value: Any) -> Any:
+    if isinstance(value, list | tuple) and value:
+        parts = [_array(part) for part in value[:2000]]
+        regular = all(part is not None and part.shape == parts[0].shape for part in parts)
+        return np.array(parts) if regular else None
+    return as_array(value)
+
+
+def batched(form: Form, m: int) -> Iterator[Form]:
+    """Yield the forms of a batch that one example of `form` could be a case of."""
+    codings: list[Coding] = [form.coding, "rows", "columns"]
+    layouts: list[Layout] = [form.layout, "stack" if form.layout == "columns" else "row-stack"]
+    for layout, coding in itertools.product(layouts, codings):
+        yield replace(form, layout=layout, coding=coding, m=m)
+
+
+def neighbours(miss: Miss) -> Iterator[Form]:
+    """Yield forms that differ in one respect, starting with the likeliest cause of the miss."""
+    form, survey = miss.runner.form, miss.survey
+    chosen = survey.supply.chose if survey.supply else set()
+    error = str(survey.error or next(iter(survey.setup_errors), ""))
+    told = [int(n) for n in re.findall(r"\d+", error)[:8] if int(n) > 1]
+    slots = [slot for watched in list(survey.rounds.values())[:2] for slot in watched.slots]
+    numbers = [slot.held for slot in slots if type(slot.held) is int]
+    text = miss.runner.plan.draft.source.text
+    written = [int(n) for n in re.findall(r"(?i)batch\w* ?= ?(\d+)", text)]
+    shapes = [slot.value.shape for slot in slots if slot.value.ndim == 2]
+    shapes = [shape for shape in shapes if form.m not in shape or form.m == 1] or shapes
+    first, last = (shapes[0], shapes[-1]) if shapes else ((), ())
+    # An error about a product names the width that it wanted beside the one that it got.
+    wanted = [int(n) for n in re.findall(r"\d+(?= \(dim)|(?<=from )\d+", error) if int(n) != form.m]
+    widths = [*wanted, *(n for n in told if n in first), *first, *(n for n in told if n != form.m)]
+    widths = [n for n in widths if n not in (form.n_x, form.n_x + 1)]
+    n_xs = _some([*widths[:1], form.n_x, *(n - less for n in widths for less in (0, 1)), *numbers], 7)
+    n_ys = _some([*miss.n_y, *[3] * ("n_y" in chosen), *sorted(last), form.n_y, 3, *told, 1, 2], 5)
+
+    def inputs() -> Iterator[Form]:
+        if "n_x" in chosen:
+            yield replace(form, ones=not form.ones)
+        for some, layouts in ((n_xs[:4], _LAYOUTS[:2]), (n_xs[:3], _LAYOUTS), (n_xs, _LAYOUTS)):
+            for n_x, layout in itertools.product(some, layouts):
+                m = 1 if layout == "single" else form.m + 2 * (form.m == n_x > 1)
+                yield replace(form, layout=layout, n_x=n_x, m=m)
+        for n_x, layout in itertools.product(n_xs[:3], _LAYOUTS[:2]):
+            yield replace(form, layout=layout, n_x=n_x, m=1)
+
+    def labels() -> Iterator[Form]:
+        for some, codings in ((n_ys[:1], _CODINGS[:5]), (n_ys[:3], _CODINGS[:2]), (n_ys, _CODINGS)):
+            for n_y, coding in itertools.product(some, codings):
+                yield replace(form, n_y=n_y, coding=coding)
+
+    def rest() -> Iterator[Form]:
+        if form.layout == "rows":  # what goes in one example at a time is often a column
+            yield from (replace(form, layout=layout) for layout in ("stack", "row-stack"))
+        if "sizes" in chosen:
+            yield from (replace(form, hidden=hidden) for hidden in _DEPTHS)
+        yield replace(form, m=1)
+        sizes = [m for m in _some([*told, form.n_y + 3, *numbers, *written], 8) if m <= 512]
+        yield from (replace(form, m=m) for m in sizes)
+        yield replace(form, lists=not form.lists)
+
+    packings: list[Form] = []
+    if "pairs" in miss.runner.plan.data.values() and not survey.products and form.layout == "rows":
+        packings = [replace(form, packing="table"), replace(form, packing="tuple")]
+        packings += [replace(form, packing="table", coding="flat", n_y=2, lists=True)]
+    likely, unlikely = (labels(), inputs()) if survey.products and not wanted else (inputs(), labels())
+    if miss.n_y and not wanted:
+        likely, unlikely = labels(), inputs()
+    few = itertools.islice
+    return itertools.chain(packings, few(likely, 9), few(unlikely, 6), rest(), likely, unlikely)
+
+
+def _some(sizes: list[int], most: int) -> list[int]:
+    return [size for size in dict.fromkeys(sizes) if 0 < size < 200_000][:most]

@@ -1,0 +1,144 @@
+"""Find the author's gradient arrays: those that the update is made from.
+
+Where there is no update, names and shapes decide. The true gradient is never consulted.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradcheck.audit.bind.instrument import Site, last_name
+from gradcheck.audit.bind.monitor import Event, Trial
+from gradcheck.audit.bind.outline import root
+from gradcheck.audit.bind.probe import Place, Probe, place
+from gradcheck.audit.bind.roles import role, stem
+from gradcheck.audit.bind.state import label
+from gradcheck.subject import Array
+
+
+@dataclass(frozen=True)
+class Gradients:
+    """Where each slot's gradient appears, as the sum over some places.
+
+    They are `handed` out if a function returns them, or stores them for another to use.
+    """
+
+    places: tuple[tuple[Place, ...], ...]
+    names: tuple[str, ...]
+    transposed: tuple[bool, ...]
+    handed: bool
+
+    def read(self, trial: Trial) -> list[Array]:
+        """Return the gradients in another run."""
+        found = {place(event): event.value for event in trial.events}
+        totals = (np.sum([found[at] for at in places], axis=0) for places in self.places)
+        return [G.T if flip else G for G, flip in zip(totals, self.transposed, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Offer:
+    places: tuple[Place, ...]
+    name: str
+    value: Array
+    handed: bool
+    site: Site
+    transposed: bool = False
+
+
+def find_gradients(probe: Probe) -> Gradients | None:
+    """Return an array for every slot, or None if some slot has none."""
+    offers = list(_offers(probe))
+    last = next((offer.site for offer in reversed(offers) if offer.site.kind == "return"), None)
+    chosen: list[_Offer] = []
+    after = probe.trial.after or probe.values
+    for slot, before, now in zip(probe.lap.slots, probe.values, after, strict=True):
+        taken = {offer.places for offer in chosen}
+        free = [offer for offer in offers if offer.places not in taken]
+        shaped = [offer for offer in free if offer.value.squeeze().shape == before.squeeze().shape]
+        named = [offer for offer in free if offer.handed and _belongs(offer.name, slot.name)]
+        if now.size == before.size and (step := (now.reshape(before.shape) - before).ravel()).any():
+            flipped = [o for o in free if before.ndim == 2 and o.value.shape == before.shape[::-1]]
+            shaped += [replace(offer, value=offer.value.T, transposed=True) for offer in flipped]
+            found = _behind(step, shaped, slot.name) or named
+        else:
+            returned = [offer for offer in shaped if offer.site is last]
+            found = named or returned[:1] or [o for o in shaped if o.handed and o.site.kind == "store"]
+        if not found:
+            return None
+        chosen.append(found[-1])
+    return Gradients(
+        tuple(offer.places for offer in chosen),
+        tuple(offer.name for offer in chosen),
+        tuple(offer.transposed for offer in chosen),
+        all(offer.handed for offer in chosen),
+    )
+
+
+def _belongs(gradient: str, parameter: str) -> bool:
+    return gradient == parameter or stem(gradient) == re.sub(r"[\W_]", "", parameter.lower())
+
+
+def _offers(probe: Probe) -> Iterator[_Offer]:
+    """Yield what whole statements computed from the labels, and its sums over the examples."""
+    updating = {probe.site(event).function for event in probe.updates if event}
+    results = {array.tobytes() for array in (*probe.values, *(probe.trial.after or ()))}
+    groups: dict[object, list[_Offer]] = {}
+    for event in probe.trial.events:
+        site = probe.site(event)
+        if site.kind == "part" or event.value.tobytes() in results:
+            continue
+        # A gradient that ignores the labels is still one, if its name says so.
+        name = _name(site, event)
+        if place(event) not in probe.on_labels and not (event.path and role(name) == "grads"):
+            continue
+        kept = site.kind == "store" and site.function not in updating and _is_on_self(site)
+        handed = kept or (site.kind == "return" and probe.runner.program.is_authors(site.source))
+        yield (offer := _Offer((place(event),), name, event.value, handed, site))
+        if site.kind == "return":
+            groups.setdefault((event.site, event.path, event.value.shape), []).append(offer)
+    for group in groups.values():
+        if len(group) == probe.runner.form.m > 1:
+            places = tuple(offer.places[0] for offer in group)
+            yield replace(group[0], places=places, value=np.sum([o.value for o in group], axis=0))
+
+
+def _is_on_self(site: Site) -> bool:
+    node = site.statement
+    return root(node.targets[0] if isinstance(node, ast.Assign) else node.target) == "self"
+
+
+def _name(site: Site, event: Event) -> str:
+    if site.kind != "return":
+        return site.names[0]
+    node, path = site.node.value, event.path
+    if path and isinstance(path[0], int) and path[0] < len(getattr(node, "elts", ())):
+        node, path = node.elts[path[0]], path[1:]
+    return label((last_name(node), *path))
+
+
+def _along(offer: _Offer, direction: Array) -> bool:
+    G = offer.value.ravel()
+    return bool(abs(G @ direction) > (1 - 1e-11) * np.linalg.norm(G) * np.linalg.norm(direction))
+
+
+def _behind(step: Array, offers: list[_Offer], name: str) -> list[_Offer]:
+    """Return the offers that a step is a multiple of, the likeliest last.
+
+    A clipped or adaptive step keeps only the signs of its gradient, so there the signs decide.
+    """
+    offers = [offer for offer in offers if offer.value.any()]
+    if step.size == 1:
+        offers = [offer for offer in offers if _belongs(offer.name, name)] or offers
+    found = [offer for offer in offers if _along(offer, step)]
+    sizes = abs(step[clear := abs(step) > 1e-9 * abs(step).max()])
+    if step.size > 1 and (not found or (sizes > 0.99 * sizes.max()).sum() > max(1, 0.1 * sizes.size)):
+        signs = [np.sign(offer.value.ravel() * step)[clear] for offer in offers]
+        signed = [o for o, s in zip(offers, signs, strict=True) if abs(s.sum()) == len(s)]
+        own = [offer for offer in signed if _belongs(offer.name, name)] or signed * (step.size > 3)
+        if first := next((offer for offer in own if offer.handed), next(iter(own), None)):
+            found = [offer for offer in signed if _along(offer, first.value.ravel())]
+    handed = [offer for offer in found if offer.handed]
+    return [offer for offer in handed if _belongs(offer.name, name)] or handed or found
