@@ -1,0 +1,1 @@
+"""From a failure to its line, its cause and a fix. `faults.diagnose` is the way in."""
