@@ -4,14 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from gradcheck.audit import adapter
 from gradcheck.audit.bind.bound import Bound, bound
 from gradcheck.audit.bind.discover import Discovery, discover, variants
 from gradcheck.audit.bind.program import Program
+from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.claims import Claim, Evidence
 from gradcheck.audit.describe import claim_of, describe
 from gradcheck.audit.judge.network import Judgement, judge
 from gradcheck.audit.load import Submission
 from gradcheck.audit.obstacles import obstacles
+from gradcheck.audit.parts import with_parts
+from gradcheck.audit.required import wrong_network
 from gradcheck.audit.result import Audit, Finding, Listing, Network
 from gradcheck.audit.settings import Settings
 from gradcheck.audit.store import encode
@@ -26,14 +30,16 @@ def examine(submission: Submission, settings: Settings) -> Any:
 def evidence(submission: Submission, settings: Settings) -> Evidence:
     """Return the audit of a submission, with the numbers that JAX is to confirm."""
     program = Program(submission)
-    found = discover(program, settings.seed)
+    found = Discovery(program) if settings.adapter else discover(program, settings.seed)
+    if settings.adapter:
+        paths, stopped = adapter.judged(program, settings)
+    else:
+        paths = [_path(wiring, settings) for wiring in found.wirings]
+        stopped = [obstacle.finding for obstacle in obstacles(found)]
     networks: list[Network] = []
     claims: list[Claim | None] = []
     findings: list[Finding] = []
-    for wiring in found.wirings:
-        name = wiring.runner.plan.draft.name
-        base = _judged(bound(wiring), settings)
-        options = list(_options(base, settings)) if base.verdict else []
+    for name, base, options in paths:
         also = [option for option, judgement in options if judgement.verdict]
         claims += [claim_of(j, len(networks), shown=False) for _, j in options if j.verdict]
         failed = [(f"{name} with {o}", j, []) for o, j in options if j.verdict is Verdict.FAIL]
@@ -49,11 +55,11 @@ def evidence(submission: Submission, settings: Settings) -> Evidence:
             networks.append(replace(network, stages=network.stages | stages, assumed=assumed))
             findings += judgement.findings
     verdicts = [network.verdict for network in networks]
-    for obstacle in obstacles(found):
-        findings.append(obstacle.finding)
-        verdicts.append(
-            Verdict.FAIL if obstacle.finding.severity == "error" else Verdict.INCONCLUSIVE
-        )
+    if not stopped and (other := wrong_network([path[1] for path in paths], settings.required)):
+        stopped = [other]
+    for finding in stopped:
+        findings.append(finding)
+        verdicts.append(Verdict.FAIL if finding.severity == "error" else Verdict.INCONCLUSIVE)
     verdict = worst(verdicts)
     ordered = sorted(
         dict.fromkeys(findings),
@@ -63,15 +69,17 @@ def evidence(submission: Submission, settings: Settings) -> Evidence:
             f.severity == "note",
         ),
     )
-    audit = Audit(
-        submission.id,
-        verdict,
-        tuple(ordered),
-        tuple(networks),
-        _listings(program, ordered),
-        _skipped(found),
-    )
+    audit = Audit(submission.id, verdict, tuple(ordered), tuple(networks), skipped=_skipped(found))
+    audit = audit if settings.adapter else with_parts(audit, found)
+    audit = replace(audit, listings=_listings(program, list(audit.findings)))
     return Evidence(audit, tuple(claim for claim in claims if claim))
+
+
+def _path(wiring: Wiring, settings: Settings) -> adapter.Judged:
+    """Judge a training path, and if it passes, each of its options."""
+    base = _judged(bound(wiring), settings)
+    options = list(_options(base, settings)) if base.verdict else []
+    return wiring.runner.plan.draft.name, base, options
 
 
 def _judged(network: Bound, settings: Settings) -> Judgement:
