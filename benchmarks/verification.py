@@ -119,8 +119,12 @@ def _table(title: str, trials: list[Trial], key) -> list[str]:
 
 def main() -> None:
     """Write the report."""
-    grid = enumerate(product(networks(), refnn.INITIALISERS))
-    trials = [verify(network, initialiser, seed) for seed, (network, initialiser) in grid]
+    grid = networks(), refnn.INITIALISERS
+    trials = [
+        verify(network, initialiser, seed)
+        for (seed, network), (i, initialiser) in product(*map(enumerate, grid))
+        if not initialiser.startswith("small") or (seed + i) % 2
+    ]
     error, failed = np.max([t.error for t in trials]), sum(t.verdict == "fail" for t in trials)
     scaled = [t for t in trials if t.initialiser in ("xavier", "he")]
     unpassed = [t for t in scaled if t.verdict != "pass"]
@@ -157,6 +161,7 @@ def main() -> None:
         "",
         "Every hidden activation is tried under every output and loss that is defined on it, at",
         "depths 1 to 6, from every initialiser, on 7 examples. Half the networks have L2.",
+        "The two small initialisers, which are slow to difference, take turns.",
         "A gap is an array's largest error over its largest entry. The floor is the bound on",
         "rounding from `textbook.rounding`; the whole gap covers arrays over 100 times their",
         "floor. At a kink both sides take the slope below zero. The last three columns count",

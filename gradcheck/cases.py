@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,10 @@ class Case:
     def m(self) -> int:
         """The number of examples."""
         return int(self.X.shape[1])
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis and IPython show this in place of what may be a million entries."""
+        printer.text(f"Case(sizes={self.sizes}, m={self.m}, seed={self.seed})")
 
     def arguments(self) -> tuple[Params, Array, Array]:
         """Return copies of (params, X, Y), which the code under test is free to overwrite."""

@@ -56,37 +56,33 @@ class _Tests(pytest.Collector):
         self.add_marker("gradcheck")
 
     def collect(self) -> Iterator[pytest.Item]:
+        for name, test in self._tests():
+            yield _Test.from_parent(self, name=name, test=test)
+
+    def _tests(self) -> Iterator[tuple[str, Callable[[], None]]]:
         from gradcheck.properties import CATALOGUE
-
-        subjects = self._subjects()
-        for number, subject in enumerate(subjects, start=1):
-            which = f"[{number}-{subject.name}]" if len(subjects) > 1 else ""
-            tests = {"gradients": partial(_compare, subject)}
-            for option, variant in subject.options.items():
-                tests[f"gradients-{option}"] = partial(_compare, variant)
-            for law in CATALOGUE.values():
-                tests[f"{law.family}-{law.name}"] = partial(_search, law, subject)
-            for name, test in tests.items():
-                yield _Test.from_parent(self, name=name + which, test=test)
-
-    def _subjects(self) -> "list[Subject]":
         from gradcheck.subject import Subject
 
         if isinstance(self.target, Subject):
-            return [self.target]
-        if not isinstance(self.target, str | PathLike):
+            found = [self.target]
+            yield "gradients", partial(_compare, self.target)
+            for option, variant in self.target.options.items():
+                yield f"gradients-{option}", partial(_compare, variant)
+        elif isinstance(self.target, str | PathLike):
+            from gradcheck.audit.bind import subjects
+
+            if not (path := self.path.parent / self.target).exists():
+                msg = f"{path} does not exist"
+                raise self.CollectError(msg)
+            found = subjects(path)
+            yield "gradients", partial(_audit, path)
+        else:
             msg = f"suite() takes a Subject or a path, not {type(self.target).__name__}"
             raise self.CollectError(msg)
-        from gradcheck.audit.bind import subjects
-
-        path = self.path.parent / self.target
-        if not path.exists():
-            msg = f"{path} does not exist"
-            raise self.CollectError(msg)
-        if not (found := subjects(path)):
-            msg = f"no network was found in {path}; `gradcheck audit` says why"
-            raise self.CollectError(msg)
-        return list(found)
+        for number, subject in enumerate(found, start=1):
+            which = f"[{number}-{subject.name}]" if len(found) > 1 else ""
+            for law in CATALOGUE.values():
+                yield f"{law.family}-{law.name}{which}", partial(_search, law, subject)
 
 
 class _Test(pytest.Item):
@@ -101,11 +97,19 @@ class _Test(pytest.Item):
         return self.path, 0, self.nodeid.partition("::")[2]
 
 
+def _audit(path: PathLike[str]) -> None:
+    from gradcheck.audit.run import audit
+    from gradcheck.render import terminal
+
+    if not (result := audit(path)).verdict:
+        pytest.fail(terminal.report(result), pytrace=False)
+
+
 def _compare(subject: "Subject") -> None:
     from gradcheck.compare import compare
 
     if subject.gradients is None:
-        pytest.skip("not applicable: there are no gradients")
+        pytest.fail("inconclusive: the subject has no gradients", pytrace=False)
     if not (comparison := compare(subject)):
         pytest.fail(str(comparison), pytrace=False)
 

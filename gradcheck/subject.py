@@ -63,6 +63,10 @@ class Subject:
     options: Mapping[str, "Subject"] = field(default_factory=dict)
     name: str = "network"
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis and IPython show this in place of a page of functions."""
+        printer.text(f"<Subject {self.name}>")
+
 
 def gradient_of(gradients: Mapping[str, Any], name: str) -> Any:
     """Return the gradient of a parameter, kept under `dW1` or `W1`, or None."""

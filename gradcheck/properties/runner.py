@@ -180,6 +180,8 @@ def show(rows: Sequence[Row]) -> None:
         counts = Counter(row["status"] for row in own)
         say()
         say((f"{verdict(own)}: " + ", ".join(f"{n} {s}" for s, n in counts.items()), "bold"))
+        if verdict(own) is Verdict.INCONCLUSIVE:
+            say(("no oracle could confirm the gradients here; `gradcheck audit` may", ""))
 
 
 def _printable(text: str) -> str:

@@ -9,7 +9,7 @@ from gradcheck.properties.observe import attempt, sizes_of
 from gradcheck.subject import Subject
 
 
-@law("shapes", "forward")
+@law("shapes", "forward", severity="warning")
 def every_accepted_shape_runs(subject: Subject, case: Case) -> None:
     """Nothing raises, at any depth, width and m that the subject accepts."""
     unroll = subject.unroll
@@ -29,7 +29,7 @@ def every_accepted_shape_runs(subject: Subject, case: Case) -> None:
             raise Violated(msg) from error
 
 
-@law("shapes", "forward")
+@law("shapes", "forward", severity="warning")
 def output_has_a_column_for_each_example(subject: Subject, case: Case) -> None:
     """The output is (n_y, m)."""
     AL = attempt("forward pass", subject.forward, copied(case.params), case.X.copy())

@@ -30,6 +30,12 @@ def test_a_counterexample_is_shrunk_and_can_be_run_again(capsys):
     assert row["reproduce"] in printed
 
 
+def test_a_counterexample_in_a_wide_network_raises_no_warning_about_its_size():
+    subject = specimen((DB, DB + " * 2"), sizes=(784, 1), examples=1)
+    row = runner.search(CATALOGUE["output_error_is_a_minus_y"], subject, runner.seeded(5), seed=0)
+    assert row["status"] == "fail"
+
+
 def test_a_warning_fails_nothing():
     names = ["saturated_outputs_keep_the_cost_finite", "gradients_match_jax"]
     rows = [runner.search(CATALOGUE[name], RIGHT["plain"], runner.seeded(10), 0) for name in names]

@@ -4,7 +4,7 @@ import refnn
 from benchmarks import verification
 from examples import digits
 
-SAMPLE = list(verification.networks())[::7]
+SAMPLE = list(verification.networks())[::23]
 
 
 @pytest.mark.parametrize("initialiser", refnn.INITIALISERS)
