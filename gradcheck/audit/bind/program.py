@@ -3,7 +3,7 @@
 import ast
 import builtins
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import PurePosixPath
 from types import CodeType, ModuleType
 from typing import Any
@@ -14,6 +14,8 @@ from gradcheck.audit.bind.instrument import Instrumenter, Site, callee
 from gradcheck.audit.bind.monitor import Monitor
 from gradcheck.audit.bind.outline import IMPORTS, Outline, flattened
 from gradcheck.audit.load import Source, Submission, resolve
+
+Editor = Callable[[Source, ast.stmt, CodeType], CodeType]
 
 _STANDARD = ("sigmoid", "relu", "sigmoid_backward", "relu_backward")
 
@@ -51,6 +53,7 @@ class Program:
         self.builtins: dict[str, Any] = {**vars(builtins), **_BUILTINS, "__import__": self._import}
         self.monitor = Monitor(self.sites)
         self._code: dict[ast.stmt, CodeType] = {}
+        self._edited: Editor | None = None
         self._modules: dict[str, ModuleType] = {}
         self._absent: dict[tuple[str, str, tuple[str, ...]], Any] = {}
 
@@ -70,7 +73,14 @@ class Program:
         if node not in self._code:
             tree = ast.Module(Instrumenter(source, self.sites).block([node]), [])
             self._code[node] = compile(tree, f"<{source.file}>", "exec", dont_inherit=True)
-        return self._code[node]
+        return self._edited(source, node, self._code[node]) if self._edited else self._code[node]
+
+    def edit(self, editor: Editor | None, files: Collection[str]) -> None:
+        """Pass all code through `editor` from now on, and import `files` afresh."""
+        self._edited = editor
+        if not self._modules.keys().isdisjoint(files):
+            self._modules.clear()
+            self._absent.clear()
 
     def attempt(self, source: Source, node: ast.stmt, scope: dict[str, Any]) -> Exception | None:
         """Run a statement of the set-up. If it raises, what it would have bound is absent."""
