@@ -215,6 +215,25 @@ def properties(
     sys.exit(_STATUS[runner.verdict(rows)])
 
 
+@main.command()
+@click.argument("code", required=False)
+def explain(code: str | None) -> None:
+    """Teach the mistake behind a finding's CODE, or list all codes."""
+    from difflib import get_close_matches
+
+    from gradcheck.audit.diagnose.codes import CODES
+
+    if code is None:
+        formatter = click.HelpFormatter()
+        formatter.write_dl([(name, entry.title) for name, entry in CODES.items()])
+        _say(formatter.getvalue().rstrip())
+    elif entry := CODES.get(code):
+        _say(f"{click.style(code, bold=True)}: {entry.title}\n\n{entry.lesson}")
+    else:
+        close = "".join(f"did you mean {name}? " for name in get_close_matches(code, CODES, 1))
+        _stop(f"no finding has the code {code}; {close}`gradcheck explain` lists all", _BAD_INPUT)
+
+
 def _settings(adapter: Path | None, timeout: float, *, hints: Hints = "fix") -> Settings:
     if math.isnan(timeout):  # NaN is in every range
         msg = "--timeout needs a number of seconds"
