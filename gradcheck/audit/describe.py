@@ -54,7 +54,7 @@ def describe(judgement: Judgement, name: str, also: list[str]) -> Network:
         _wiring(judgement, network.wiring) if network.wiring else (),
         _stages(judgement),
         _rows(judgement, measure) if measure else (),
-        _curve(measure) if measure and measure.fit.wrong else (),
+        judgement.differences.curve if judgement.differences else (),
     )
 
 
@@ -72,15 +72,11 @@ def _stages(judgement: Judgement) -> dict[Stage, Verdict]:
 
 
 def _rows(judgement: Judgement, measure: Measure) -> tuple[Row, ...]:
-    arrays = judgement.differences.arrays if judgement.differences else ()
-    differenced = {array.path[0]: array for array in arrays}
+    scores = judgement.differences.scores if judgement.differences else {}
     claimed = measure.fit.normalised(measure.claimed, measure.case.params)
     rows = []
     for name, true in measure.truth.items():
-        ours, array = measure.fit.verdicts[name], differenced.get(name)
-        score = Score(array.verdict, array.error) if array else Score(Verdict.INCONCLUSIVE)
-        if ours is Verdict.PASS and score.verdict is Verdict.FAIL:
-            score = Score(ours, score.error)  # an epsilon or a clip, which the audit allows
+        ours, score = measure.fit.verdicts[name], scores.get(name, Score(Verdict.INCONCLUSIVE))
         heat: Matrix = ()
         if ours is Verdict.FAIL and np.shape(claimed.get(name)) == true.shape:
             heat = _pooled(np.abs(claimed[name] - true) / (np.nanmax(np.abs(true)) or 1.0))
@@ -95,22 +91,6 @@ def _pooled(errors: Array) -> Matrix:
         starts = np.arange(0, table.shape[axis], math.ceil(table.shape[axis] / _HEAT))
         table = np.maximum.reduceat(table, starts, axis=axis)
     return tuple(tuple(float(f"{value:.3g}") for value in row) for row in table)
-
-
-def _curve(measure: Measure) -> tuple[tuple[float, float], ...]:
-    """Return the error of one wrong array against the step: flat, where a right one dips."""
-    name, (params, X, Y) = measure.fit.wrong[0], measure.case.arguments()
-    claimed = measure.fit.normalised(measure.claimed, params).get(name)
-    if claimed is None or claimed.shape != params[name].shape or not np.isfinite(claimed).all():
-        return ()
-    direction = np.sign(np.nan_to_num(claimed - measure.truth[name])) / math.sqrt(claimed.size)
-    points = []
-    for step in (1e-1, 1e-3, 1e-5, 1e-7, 1e-9):
-        ends = (params | {name: params[name] + side * step * direction} for side in (1, -1))
-        above, below = (measure.objective.function(end, X, Y) for end in ends)
-        slope, said = (above - below) / (2 * step), float(np.vdot(claimed, direction))
-        points.append((step, abs(slope - said) / (max(abs(slope), abs(said)) or 1.0)))
-    return tuple(point for point in points if math.isfinite(point[1]))
 
 
 def script(wiring: Wiring) -> tuple[list[str], list[str]]:

@@ -169,7 +169,7 @@ def _is_authors(program: Program, lost: Lost, error: BaseException) -> bool:
         return (
             isinstance(error, TypeError)
             and not supply.chose - {"n_x", "n_y", "n_h", "sizes"}
-            and "interpreted as an integer" in text
+            and "'tuple' object cannot be interpreted" in text
         )
     # The inputs went through a layer, and labels of other shapes meet just the same end.
     form = miss.runner.form

@@ -30,6 +30,10 @@ class Absent:
         """Return the same absent thing, with a note of how it was come by."""
         return type(self)(self.origin, *self.hints, hint)
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Whatever wraps a range is a progress bar.
+        return args[0] if args and isinstance(args[0], range | zip | enumerate) else self
+
     def __getitem__(self, key: object) -> "Absent":
         return self.hinted(key) if type(key) is int else self
 
@@ -71,7 +75,7 @@ def _teach(method: Callable[..., Any], names: str) -> None:
 
 
 _teach(_refuse, "array float index int iter len next fspath")
-_teach(_spread, "call setitem delitem setattr contains enter exit copy deepcopy round")
+_teach(_spread, "setitem delitem setattr contains enter exit copy deepcopy round")
 _teach(_spread, "neg pos abs invert eq ne lt le gt ge array_ufunc")
 for _side in ("", "r"):
     for _operator in "add sub mul matmul truediv floordiv mod pow and or".split():  # noqa: SIM905

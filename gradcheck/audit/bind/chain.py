@@ -102,11 +102,9 @@ def recognise(events: Sequence[Event], values: Sequence[Array], X: Array) -> Ite
     layers = [replace(first, Z=first.Z[:, used])]
     yield Chain(tuple(layers), used)
     while finder.spend(layers[-1]):
-        for activated in _activations(layers[-1], small):
-            A = activated.A
-            assert A is not None
+        for A, activated in _activations(layers[-1], small):
             if (np.ptp(A) or (A.size == 1 and A.any())) and (following := finder.layer(A)):
-                layers[-1:] = activated, following
+                layers[-1:] = activated or _unmasked(explained(layers[-1], A), small), following
                 yield Chain(tuple(layers), used)
                 break
         else:
@@ -161,11 +159,16 @@ class _Finder:
 
     def layer(self, A: Array, *, every: bool = True) -> Layer | None:
         """Return a layer whose Z was seen for the input A, for every example or for some."""
+        weights = list(self._weights(len(A)))
+        rows = [W.sign * self.theta[W.index[0]] @ A for W, _ in weights]
         for biased in (True, False):
-            for W, biases in self._weights(len(A)):
-                product = W.of(self.theta) @ A
-                for b in biases if biased else (None,):
-                    Z = product if b is None else product + b.of(self.theta)
+            for (W, fitting), row in zip(weights, rows, strict=True):
+                biases: Sequence[Block | None] = fitting if biased else (None,)
+                # The first unit alone rules out nearly every candidate.
+                firsts = np.array([b.sign * self.theta[b.index[0, 0]] if b else 0.0 for b in biases])
+                for i in np.flatnonzero(self.seen.has(row + firsts[:, None]).any(axis=1)):
+                    b = biases[i]
+                    Z = W.of(self.theta) @ A + (b.of(self.theta) if b else 0.0)
                     found = self.seen.has(Z).all(axis=0)
                     if found.all() if every else found.any():
                         return Layer(W, b, Z)
@@ -189,14 +192,14 @@ def textbook_activations(layer: Layer, names: Sequence[str]) -> Iterator[Layer]:
         yield replace(layer, A=function(layer.Z), activation=name)
 
 
-def _activations(layer: Layer, events: Sequence[Event]) -> Iterator[Layer]:
-    """Yield the layer with each activation that it might have: first ours, then the trace's."""
-    yield from textbook_activations(layer, _HIDDEN)
+def _activations(layer: Layer, events: Sequence[Event]) -> Iterator[tuple[Array, Layer | None]]:
+    """Yield what the layer's output might be: first the textbook's, named, then the trace's."""
+    for named in textbook_activations(layer, _HIDDEN):
+        yield np.asarray(named.A), named
     n, m = layer.Z.shape
-    for _, A in in_columns(events, n, m):
-        yield _unmasked(explained(layer, A), events)
-    for _, A in in_columns(events, n + 1, m):
-        yield from (explained(layer, rest) for rest in (A[1:], A[:-1]))
+    padded = (rest for _, A in in_columns(events, n + 1, m) for rest in (A[1:], A[:-1]))
+    for A in {A.tobytes(): A for A in (*(A for _, A in in_columns(events, n, m)), *padded)}.values():
+        yield A, None
 
 
 def explained(layer: Layer, A: Array) -> Layer:

@@ -93,6 +93,21 @@ def _returned(definition: Definition) -> list[str]:
     return [last_name(part) for part in longest]
 
 
+def _widths(names: list[str]) -> dict[str, str]:
+    """Guess which sizes an initialiser's arguments are, where their names do not say."""
+    hidden = [i for i, name in enumerate(names) if role(name) == "n_h"]
+    if hidden:  # beside a hidden width, `inputs` and `outputs` are widths too
+        vague = [n for n in names if role(n) in (None, "x", "y", "output") and len(n) > 1]
+        ends = {names[hidden[0] - 1]: "n_x"} if hidden[0] else {}
+        ends |= dict.fromkeys(names[hidden[-1] + 1 :][:1], "n_y")
+        return {name: size for name, size in ends.items() if name in vague}
+    unknown = [name for name in names if role(name) is None]
+    if any(role(name) in ("sizes", "n_x") for name in names):
+        return {}
+    guesses = ["sizes"] if len(unknown) == 1 else ["n_x", *["n_h"] * (len(unknown) - 2), "n_y"]
+    return dict(zip(unknown, guesses, strict=False))
+
+
 @dataclass
 class _Script:
     """A driver being written around `goal`. `rank` picks the next-best function for each job."""
@@ -188,16 +203,12 @@ class _Script:
     def _arguments(self, definition: Definition, *, sizes: bool = False) -> list[str] | None:
         required = self._required(definition)
         optional = [n for n in definition.parameters[len(required) :] if role(n) in ("x", "y")]
-        unknown = [name for name in required if role(name) is None] if sizes else []
-        guesses = ["sizes"] if len(unknown) == 1 else ["n_x", *["n_h"] * (len(unknown) - 2), "n_y"]
-        # Beside a hidden width, `inputs` and `outputs` are widths too.
-        widths = sizes and any(role(name) == "n_h" for name in required)
+        guessed = _widths(required) if sizes else {}
         arguments = []
         for name in required + optional:
-            if widths and role(name) in ("x", "y", "output") and len(name) > 1:
-                arguments.append("n_x_" if role(name) == "x" else "n_y_")
-                continue
-            found = f"{guesses[unknown.index(name)]}_" if name in unknown else self._value(name)
+            found = f"{guessed[name]}_" if name in guessed else self._value(name)
+            if not found and (sizes or (role(name) is None and self.outline.trains(definition.node))):
+                found = f"{name}_"  # it will be absent
             if found is None:
                 return None
             arguments.append(f"{name}={found}" if name in optional else found)

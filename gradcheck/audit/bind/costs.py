@@ -64,6 +64,7 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
     position = {place(event): i for i, event in enumerate(base.events)}
     (n, m), costs = Y.shape, []
     for logarithmic in (True, False):
+        cost = None
         for seed in _seeds(probe, events, output, Y, logarithmic=logarithmic):
             nudge = {(seed.site, seed.visit): lambda value: value * 1.25}
             moved = _moved(probe, events, probe.run(taps={**taps, **nudge}, tail=tail).events)
@@ -80,8 +81,12 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
                 back, scales = (back, scales) if whole else (0, scales and (1.0, 1 / m))
                 late = position[place(visits[-1])] >= base.within
                 undone = late or position[place(event if whole else visits[-1])] > updated
-                costs.append(Cost(event.site, back, event.path, logarithmic, scales, undone, late))
-                break
+                here = Cost(event.site, back, event.path, logarithmic, scales, undone, late)
+                if probe.site(event).kind == "return" or _is_called_cost(probe.site(event)):
+                    cost = here
+                    break
+                cost = cost or here  # it may be a side calculation, so look on
+        costs += [cost] if cost else []
     return costs
 
 
@@ -131,7 +136,7 @@ def _seeds(
         else:  # a square of something else, unless it is the square of a gradient
             shaped = value.size > 1 and value.size not in {each.size for each in probe.values}
             fits = tag == "square" and shaped and place(event) in probe.on_labels
-        if fits and len(tried) < 6:
+        if fits and len(tried) < 12:
             tried.add(event.site)
             yield event
 

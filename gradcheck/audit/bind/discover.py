@@ -47,13 +47,16 @@ def discover(program: Program, seed: int) -> Discovery:
         covered = found.covered(weak=False)
         if done.intersection(draft.within) or not _is_worth_composing(found, draft, covered):
             continue
-        novel = not covered.issuperset(outline.closure(*draft.block).products)
+        facts = outline.closure(*draft.block)
+        novel = not covered.issuperset(facts.products)
+        if not novel and covered.isdisjoint(facts.updates):
+            continue
         results: list[Wiring | Lost] = []
         for plan in plans(program, draft):
             if searches >= _MOST_SEARCHES or not (novel or _habits(program, plan) - habits):
                 break
             searches += 1
-            results.append(result := search(program, plan, seed))
+            results.append(result := search(program, plan, seed, 150 if searches < 5 else 70))
             if isinstance(result, Wiring) and result.quality[0]:
                 done.add(draft)
                 habits |= _habits(program, plan)

@@ -89,7 +89,8 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     slots = [slot for watched in list(survey.rounds.values())[:2] for slot in watched.slots]
     numbers = [slot.held for slot in slots if type(slot.held) is int]
     text = miss.runner.plan.draft.source.text
-    written = [int(n) for n in re.findall(r"(?i)batch\w* ?= ?(\d+)", text)]
+    written = [int(n) for n in re.findall(r"(?i)(?:batch\w* ?= ?|range\((?:0, ?)?)(\d+)", text)]
+    written = [n for n in written if form.m < n <= 512]
     shapes = [slot.value.shape for slot in slots if slot.value.ndim == 2]
     shapes = [shape for shape in shapes if form.m not in shape or form.m == 1] or shapes
     first, last = (shapes[0], shapes[-1]) if shapes else ((), ())
@@ -125,9 +126,9 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         yield from (replace(form, m=m) for m in sizes)
         yield replace(form, lists=not form.lists)
 
-    packings: list[Form] = []
+    packings = [replace(form, m=m) for m in _some([1, *written], 3) if miss.idle]
     if "pairs" in miss.runner.plan.data.values() and not survey.products and form.layout == "rows":
-        packings = [replace(form, packing="table"), replace(form, packing="tuple")]
+        packings += [replace(form, packing="table"), replace(form, packing="tuple")]
         packings += [replace(form, packing="table", coding="flat", n_y=2, lists=True)]
     likely, unlikely = (labels(), inputs()) if survey.products and not wanted else (inputs(), labels())
     if miss.n_y and not wanted:

@@ -85,6 +85,13 @@ def _offers(probe: Probe) -> Iterator[_Offer]:
     """Yield what whole statements computed from the labels, and its sums over the examples."""
     updating = {probe.site(event).function for event in probe.updates if event}
     results = {array.tobytes() for array in (*probe.values, *(probe.trial.after or ()))}
+    outline = probe.runner.program.outline
+    functions = {probe.site(event).function for event in probe.trial.events}
+    multiplying = {
+        name
+        for name in functions
+        if any(outline.closure(d.node).products for d in outline.definitions.get(name or "", ()))
+    }
     groups: dict[object, list[_Offer]] = {}
     for event in probe.trial.events:
         site = probe.site(event)
@@ -95,7 +102,8 @@ def _offers(probe: Probe) -> Iterator[_Offer]:
         if place(event) not in probe.on_labels and not (event.path and role(name) == "grads"):
             continue
         kept = site.kind == "store" and site.function not in updating and _is_on_self(site)
-        handed = kept or (site.kind == "return" and probe.runner.program.is_authors(site.source))
+        # What an optimiser returns or keeps is a velocity or a step.
+        handed = (kept or site.kind == "return") and site.function in multiplying
         yield (offer := _Offer((place(event),), name, event.value, handed, site))
         if site.kind == "return":
             groups.setdefault((event.site, event.path, event.value.shape), []).append(offer)
@@ -130,8 +138,8 @@ def _behind(step: Array, offers: list[_Offer], name: str) -> list[_Offer]:
     A clipped or adaptive step keeps only the signs of its gradient, so there the signs decide.
     """
     offers = [offer for offer in offers if offer.value.any()]
-    if step.size == 1:
-        offers = [offer for offer in offers if _belongs(offer.name, name)] or offers
+    if step.size == 1:  # any number is a multiple of any other, so one must know it by name
+        offers = [o for o in offers if _belongs(o.name, name)] or [o for o in offers if role(o.name) == "grads"] or offers
     found = [offer for offer in offers if _along(offer, step)]
     sizes = abs(step[clear := abs(step) > 1e-9 * abs(step).max()])
     if step.size > 1 and (not found or (sizes > 0.99 * sizes.max()).sum() > max(1, 0.1 * sizes.size)):

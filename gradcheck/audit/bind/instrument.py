@@ -62,7 +62,8 @@ def tag(node: ast.AST) -> Tag | None:
     if isinstance(node, ast.Call):
         if callee(node) == "reduce" and isinstance(node.func, ast.Attribute):
             return _TAGS.get(last_name(node.func.value))
-        return _TAGS.get(callee(node))
+        coin = any(isinstance(a, ast.List) or getattr(a, "value", 0) == 2 for a in node.args[:2])
+        return None if coin and _TAGS.get(callee(node)) == "draw" else _TAGS.get(callee(node))
     if isinstance(node, ast.BinOp):
         if isinstance(node.op, ast.MatMult):
             return "product"
@@ -147,7 +148,8 @@ class Instrumenter:
         if kind is ast.Constant:
             # Single precision would only blur the comparison.
             return _at(node, ast.Constant("float64")) if node.value == "float32" else node
-        if kind not in _TRACED or not isinstance(getattr(node, "ctx", _LOAD), ast.Load):
+        traced = kind in _TRACED or (kind is ast.Attribute and node.attr == "T")
+        if not traced or not isinstance(getattr(node, "ctx", _LOAD), ast.Load):
             return self._copy(node)
         if kind is ast.UnaryOp and type(node.operand) is ast.Constant:
             return node

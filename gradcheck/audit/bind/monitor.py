@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Key = tuple[int, int]  # a site, and which visit to it
 Taps = Mapping[Key, Callable[[Any], Any]]
 MAX_LAPS = 400_000
-_MAX_VISITS = 2000  # of one site: code that loops over single entries would fill the memory
+_MAX_ENTRIES = 200_000  # recorded at one site: a loop over single entries would fill the memory
 
 
 class Stop(BaseException):
@@ -291,7 +291,7 @@ class Trial(Monitor):
         if self.taps and (site, visit) in self.taps:
             value = self.taps[site, visit](value)
         kind = self.sites[site].kind
-        if visit >= (_MAX_VISITS if kind != "store" else _MAX_VISITS // 8):
+        if visit > 8 and visit * (getattr(value, "size", 1) + 100 if not isinstance(value, Absent) else 1) > _MAX_ENTRIES:
             return value
         if isinstance(value, np.ndarray | float) and getattr(value, "dtype", float) != object:
             if (array := state.as_array(value)) is not None:

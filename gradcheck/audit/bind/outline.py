@@ -78,8 +78,9 @@ def _is_update(node: Any) -> bool:
         if isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add | ast.Sub):
             return target in (last_name(value.left), last_name(value.right))
         return isinstance(value, ast.Call) and callee(value) in ("add", "subtract")
-    scaled = isinstance(node.right, ast.BinOp | ast.Call) and bool(last_name(node.left))
-    return scaled and isinstance(node.op, ast.Sub)
+    right = node.right
+    scaled = isinstance(right, ast.BinOp) or (isinstance(right, ast.Call) and callee(right) == "multiply")
+    return scaled and bool(last_name(node.left)) and isinstance(node.op, ast.Sub)
 
 
 def _is_main_guard(node: ast.stmt) -> bool:
@@ -238,6 +239,10 @@ class Outline:
     def trains(self, *nodes: ast.AST) -> bool:
         """Tell whether statements might take a step of gradient descent."""
         return bool(self.closure(*nodes).updates) and self.propagates(*nodes)
+
+    def is_class(self, name: str) -> bool:
+        """Tell whether the author defines a class of this name."""
+        return any(isinstance(d.node, ast.ClassDef) for d in self.definitions.get(name, ()))
 
     def signature(self, call: ast.Call) -> list[str]:
         """Return the parameter names of what a call most likely calls."""

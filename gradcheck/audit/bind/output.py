@@ -56,9 +56,10 @@ class OutputFinder:
         """Tell whether y - a, log(a) or 1 / a was formed at the very entries where y is 1."""
         Y = self.Y
         right = A[Y == 1] if Y.any() else 1 - A.ravel()
-        if not np.isfinite(right).all() or np.ptp(right) == 0 < right.size - 1:
+        if not np.isfinite(right).all() or np.isin(right, (0, 1)).all():
             return False
-        ways = (1 - right, np.log(abs(right)), 1 / right, (1 - right) / Y.shape[1])
+        scales = (1, 2, 1 / Y.shape[1], 2 / Y.shape[1], 2 / Y.size)
+        ways = (np.log(abs(right)), 1 / right, *(scale * (1 - right) for scale in scales))
         return any(self._errors.has(abs(way)).all() for way in ways)
 
     def _at(self, some: list[Event], A: Array) -> Output:

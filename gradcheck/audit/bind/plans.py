@@ -171,6 +171,8 @@ def plans(program: Program, draft: Draft) -> Iterator[Plan]:
     reads |= dict.fromkeys(name for name in late if name in outline.definitions)
     uncut = needed(outline, draft.before, draft.after, reads)
     roles = _suspects(outline, draft, uncut)
+    if draft.origin == "composed":
+        roles = {name: role(name) for name in ("X", "Y", "data") if name in roles}
     values = {} if draft.origin == "composed" else _rehearsed(program, draft, roles)
     loop: Any = compose.parsed("for _ in range(2): pass")[0]
     loop.body = list(draft.block)
@@ -204,7 +206,8 @@ def _outer_reads(outline: Outline, node: ast.stmt) -> Sequence[str]:
 def _suspects(outline: Outline, draft: Draft, setup: list[ast.stmt]) -> dict[str, Role | None]:
     """Return the variables that may hold data, with the roles that their names and uses suggest."""
     made = [n for n in setup if isinstance(n, ast.Assign | ast.Expr)]
-    calls = [c for node in (*draft.block, *made) for c in outline.facts(node).calls]
+    calls = [call for node in draft.block for call in outline.facts(node).calls]
+    calls += [c for node in made for c in outline.facts(node).calls if outline.is_class(callee(c))]
     inside = {name for node in draft.block for name in outline.facts(node).reads}
     counters = {n.targets[0].id for n in draft.before if _is_counter(n)}
     found: dict[str, Role | None] = {}
@@ -292,8 +295,9 @@ def _choices(roles: dict[str, Role | None], values: dict[str, Any]) -> Iterator[
     names = sorted(values or roles, key=is_held_out)
     xs, ys, pairs = ([name for name in names if roles[name] == meant] for meant in DATA)
     if xs and ys:
-        for x, y in itertools.islice(zip(xs, ys, strict=False), 2):
-            yield {x: "x", y: "y"}
+        yield {xs[0]: "x", ys[0]: "y"}
+        if xs[1:] and ys[1:] and not is_held_out(xs[1]):
+            yield {xs[1]: "x", ys[1]: "y"}
         if len(xs) + len(ys) > 2:
             yield dict.fromkeys(xs, "x") | dict.fromkeys(ys, "y")
         return

@@ -57,7 +57,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("cost", rf"{_word('cost|costs|loss|losses|objective|coste|costo')}|^j$"),
     ("output", r"^(a_?l|a|out|output|probs?|scores|h|y_?hat|y_?preds?|pred(s|ictions?|icted)?)$"),
     ("params", r"param|theta|weight|^(w|b|bias|biases|model|network|net|pesos)$"),
-    ("y", _word("y|ys|yb|labels?|targets?|expected|desired|truth|onehot|answers?|outputs")),
+    ("y", _word("y|ys|yb|labels?|targets?|expected|desired|actuals?|truth|onehot|answers?|outputs")),
     ("y", r"^(y_?tr.*|train_?y|t|t_train|y_?batch|ydata|datay|ytest|testy|salidas?)$"),
     ("x", _word("x|xs|xb|inputs?|inp|features?|feats|images?|imgs?|patterns?|entradas?")),
     ("x", r"^(x_?tr.*|train_?x|x_?batch|xdata|datax|xtest|testx)$"),
@@ -82,7 +82,7 @@ def role(name: str) -> Role | None:
     """
     if re.match(r"(?i)l_?2($|_(reg|lam|pen|coef))", name):
         return "penalty"
-    spelt = words(name)
+    spelt = words(name) if not re.fullmatch(r"[a-wA-W]\d+", name) or name[0] in "aAwWbB" else ""
     return next((found for found, pattern in _PATTERNS if re.search(pattern, spelt)), None)
 
 

@@ -7,8 +7,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from gradcheck.audit.bind import guesses
 from gradcheck.audit.bind.forms import Form
 from gradcheck.audit.bind.plans import Plan
@@ -17,7 +15,6 @@ from gradcheck.audit.bind.runner import Runner
 from gradcheck.audit.bind.supply import RATE
 from gradcheck.audit.bind.wiring import Miss, Wiring, wire
 
-_TRIES = 150
 _PATIENCE = 0.03  # the share of its lead that a line of search loses with each try
 _AT_ONCE = -math.inf
 
@@ -30,8 +27,11 @@ class Lost:
     faithful: bool  # the furthest was on data of exactly the author's own shapes
 
 
-def search(program: Program, plan: Plan, seed: int) -> Wiring | Lost:
-    """Climb from form to form by how far the program gets, and stop at the first sound wiring."""
+def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiring | Lost:
+    """Climb from form to form by how far the program gets, and stop at the first sound wiring.
+
+    `budget` counts runs of a small network. Large ones count for more.
+    """
     own, usual = list(guesses.sampled(plan)), guesses.usual(plan)
     fewer = [replace(form, m=usual[0].m) for form in own if form.m > 32]
     starts = iter([*fewer, *(form for form in own if form.m <= 2000), *usual])
@@ -41,8 +41,8 @@ def search(program: Program, plan: Plan, seed: int) -> Wiring | Lost:
     states: set[object] = set()
     misses: list[Miss] = []
     best: Wiring | None = None
-    budget = _TRIES if plan.named else _TRIES // 3
-    while queue and len(tried) < budget:
+    spent, budget = 0.0, budget if plan.named else budget / 3
+    while queue and spent < budget:
         rank, turn, forms = heapq.heappop(queue)
         form = next((f for f in forms if f not in tried and guesses.is_possible(f)), None)
         if form is None:
@@ -50,13 +50,15 @@ def search(program: Program, plan: Plan, seed: int) -> Wiring | Lost:
         tried.add(form)
         heapq.heappush(queue, (rank + _PATIENCE * max(min(abs(rank), 1e4), 10), turn, forms))
         found = wire(Runner(program, plan, form, {"rate": RATE}), seed)
+        slots = [slot for watched in found.survey.rounds.values() for slot in watched.slots]
+        spent += 1 + min(sum(slot.value.size for slot in slots) / 3e5 + found.survey.laps / 1000, 3)
         if isinstance(found, Wiring):
             found = _tidied(replace(found, faithful=form in own), seed)
             best = found if best is None or _is_better(found, best) else best
             narrow = form.m == 1 and form.layout != "single" and form not in own
             if (all(found.quality) and not narrow) or (form in own and found.quality[0]):
                 return best
-            budget = min(budget, len(tried) + (12 if all(found.quality[:3]) else 40))
+            budget = min(budget, spent + (12 if all(found.quality[:3]) else 40))
             if narrow:  # one example hides faults, so see whether a batch will go in too
                 heapq.heappush(queue, (_AT_ONCE, next(turns), guesses.batched(form, usual[0].m)))
             progress = len(found.survey.visited) + found.quality[0]
@@ -65,7 +67,7 @@ def search(program: Program, plan: Plan, seed: int) -> Wiring | Lost:
         else:
             misses.append(found)
             if isinstance(found.survey.error, NameError) or sum(m.idle for m in misses) > 3:
-                budget = min(budget, len(tried) + 3)
+                budget = min(budget, spent + 3)
         error = re.sub(r"\d+", "", str(found.survey.error))
         state = (found.progress, error, form.layout, form.packing, form.ones, *found.n_y[:1])
         if state not in states:
@@ -79,9 +81,6 @@ def search(program: Program, plan: Plan, seed: int) -> Wiring | Lost:
 
 def _is_better(new: Wiring, old: Wiring) -> bool:
     """Compare the evidence that each is how the author meant it."""
-    steps = [np.concatenate([*map(np.ravel, w.probe.trial.after or ())]) for w in (new, old)]
-    # Where both take the same step, whatever broadcasts is off to the side, in the cost.
-    same = np.array_equal(*steps)
 
     def merit(wiring: Wiring) -> tuple[bool, ...]:
         met, clean, finished, chained = wiring.quality
@@ -89,7 +88,7 @@ def _is_better(new: Wiring, old: Wiring) -> bool:
         whole = all(before.size == after.size for before, after in pairs)
         # One example cannot broadcast, which is no credit to it against a batch that goes through.
         batch = wiring.runner.form.m > 1
-        return met, whole and (clean or batch), chained, batch, finished and same, clean, finished
+        return met, whole and (clean or batch), chained, batch, not wiring.spoilt, finished, clean
 
     return merit(new) > merit(old)
 

@@ -25,8 +25,9 @@ def needed(
     """
     script = [*after, *before]
     changes: dict[str, list[int]] = {}
+    modules = {name for n in script if isinstance(n, IMPORTS) for name in outline.facts(n).binds}
     for position, node in enumerate(script):
-        for name in _changed(outline, node):
+        for name in _changed(outline, node) - (modules - outline.facts(node).binds):
             changes.setdefault(name, []).append(position)
     kept = set(changes.get("*", ()))
     waiting = [(name, len(script)) for name in names]

@@ -7,16 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from gradcheck.audit.bind.chain import OWN, Block, Chain, recognise
+from gradcheck.audit.bind.chain import OWN, Block, Chain, Layer, recognise
 from gradcheck.audit.bind.costs import Cost, find_costs
 from gradcheck.audit.bind.handout import Gradients, find_gradients
 from gradcheck.audit.bind.output import Output, OutputFinder
-from gradcheck.audit.bind.monitor import Lap, Round, Survey
+from gradcheck.audit.bind.monitor import Event, Lap, Round, Survey
 from gradcheck.audit.bind.probe import Probe, drawn, place
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.runner import Runner
 from gradcheck.audit.bind.state import Slot
 from gradcheck.subject import Array
+
+_DRAWS = 4
 
 
 @dataclass(frozen=True)
@@ -77,20 +79,26 @@ class Wiring:
         return found if counts.max() == 1 else None
 
     @cached_property
-    def broadcast(self) -> int | None:
-        """The first site where outputs and labels spread into a table of every pair."""
+    def broadcast(self) -> Event | None:
+        """The first event in which outputs and labels spread into a table of every pair."""
         (n, m), probe = self.batch[1].shape, self.probe
         widths = {size for value in probe.values for size in value.shape}
+        sizes = {value.size for value in probe.values}
         side = m if m > 1 else n
         for event in probe.trial.events:
             if event.value.shape.count(side) > 1 and side > 1 and place(event) in probe.on_labels:
                 plain = m > 1 and m not in widths and m != n
-                elementwise = probe.site(event).tag != "product"
-                if plain or (
-                    elementwise and event.value.size not in {v.size for v in probe.values}
-                ):
-                    return event.site
+                if plain or (probe.site(event).tag != "product" and event.value.size not in sizes):
+                    return event
         return None
+
+    @cached_property
+    def spoilt(self) -> bool:
+        """Whether such a table reaches the update, and not only the cost."""
+        if (event := self.broadcast) is None:
+            return False
+        trial = self.probe.run(taps={(event.site, event.visit): lambda table: table * 1.25})
+        return not all(map(np.array_equal, trial.after or (), self.probe.trial.after or ()))
 
     @property
     def quality(self) -> tuple[bool, ...]:
@@ -176,12 +184,18 @@ def _explore(
 ) -> Wiring | Miss | None:
     """Give every candidate a random value, and keep those that the forward pass uses."""
     rng = np.random.default_rng([seed, 2])
-    values = [drawn(slot.value.shape, rng) for slot in slots]
-    probe = Probe(runner, Lap(watched.site, tuple(slots)), values, seed)
-    after, form = probe.trial.after, runner.form
-    if after is None:
-        return None
-    chain, output = _forward(probe)
+    for _ in range(_DRAWS):
+        values = [drawn(slot.value.shape, rng) for slot in slots]
+        probe = Probe(runner, Lap(watched.site, tuple(slots)), values, seed)
+        after, form = probe.trial.after, runner.form
+        if after is None:
+            return None
+        chain, output = _forward(probe)
+        if not (chain and any(map(_is_unclear, chain.layers))):
+            break
+    else:
+        layers = (replace(l, activation=OWN) if _is_unclear(l) else l for l in chain.layers)
+        chain = replace(chain, layers=tuple(layers))
     used = chain.used if chain else np.ones(form.m, bool)
     last = chain and chain.layers[-1].A is not None
     if chain and not last and not (output and output.met):
@@ -207,6 +221,13 @@ def _explore(
             return None
     moves = any(moved[i] for i in kept)
     return Wiring(probe, survey, chain, output, used, moves, [slots[i] for i in extra])
+
+
+def _is_unclear(layer: Layer) -> bool:
+    """On one side of zero alone, ReLU cannot be told from identity or from a dead layer."""
+    if layer.A is None:
+        return layer.Z.size > 1 and bool((layer.Z < 0).all())
+    return layer.activation == "relu" and not layer.Z.min() < 0 < layer.Z.max()
 
 
 def _forward(probe: Probe) -> tuple[Chain | None, Output | None]:

@@ -93,7 +93,7 @@ def measure(network: Bound, objective: Objective, case: Case, *, forgiving: bool
         shown = given
     else:
         shown = given if given and (network.handed or not step) else step or given  # type: ignore[assignment]
-        findings = (_mismatch(network, shown),)
+        findings = (mismatch(network, shown),)
     if (
         any(
             finding.code in ("wrong-factor", "wrong-sign") and finding.severity == "error"
@@ -122,7 +122,8 @@ def gradient_name(name: str) -> str:
     return f"d{name}"
 
 
-def _mismatch(network: Bound, shown: Measure) -> Finding:
+def mismatch(network: Bound, shown: Measure) -> Finding:
+    """Return the finding on arrays that are wrong."""
     params, wrong = shown.case.params, shown.fit.wrong
     for name in wrong:
         if (shape := np.shape(shown.claimed.get(name, params[name]))) != params[name].shape:
@@ -170,7 +171,7 @@ def _uneven(network: Bound, step: Measure | None) -> tuple[Finding, ...]:
         return ()
     misshapen = any(np.shape(step.claimed[k]) != v.shape for k, v in step.case.params.items())
     if misshapen or any(not step.claimed[name].any() for name in step.fit.wrong):
-        return (replace(_mismatch(network, step), stage="update"),)
+        return (replace(mismatch(network, step), stage="update"),)
     factors = step.fit.factors
     if factors.keys() != step.truth.keys():
         return ()  # momentum, clipping or an adaptive rate: the laws of updates judge those
@@ -201,7 +202,7 @@ def _handed(
     if given.verdict is Verdict.FAIL:
         # The step is right as a whole. That excuses a late 1/m, but not a penalty of its own.
         penalised = step and step.fit.decay and step.fit.decay.keys() <= {*given.fit.wrong}
-        return (_mismatch(network, given),) if penalised else ()
+        return (mismatch(network, given),) if penalised else ()
     factor, m = abs(given.fit.factor), given.case.m
 
     def among(value: float, numbers: Iterable[float]) -> bool:

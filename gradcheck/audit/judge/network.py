@@ -7,14 +7,13 @@ import numpy as np
 
 from gradcheck.audit.bind.bound import Bound
 from gradcheck.audit.claims import case_of
-from gradcheck.audit.judge.gradients import Measure, claim, measure
+from gradcheck.audit.judge.differences import Differences, differences
+from gradcheck.audit.judge.gradients import Measure, listed, measure, mismatch
 from gradcheck.audit.judge.laws import violations
 from gradcheck.audit.judge.objectives import own_objectives, textbook_objectives
 from gradcheck.audit.result import Finding
 from gradcheck.audit.settings import Settings
 from gradcheck.cases import Case
-from gradcheck.numeric import Result, check
-from gradcheck.subject import Params
 from gradcheck.verdict import Verdict
 
 _DRAWS = 6  # at most, for an array that dead units leave without a gradient
@@ -28,72 +27,38 @@ class Judgement:
     verdict: Verdict
     findings: tuple[Finding, ...]
     measure: Measure | None = None
-    differences: Result | None = None
+    differences: Differences | None = None
 
 
+@np.errstate(all="ignore")
 def judge(network: Bound, settings: Settings) -> Judgement:
     """Judge a network on the cases that the settings' seed picks."""
-    with np.errstate(all="ignore"):
-        found = _measured(network, settings)
-        if found is None:
-            return _unsure(
-                network,
-                None,
-                "no-cost",
-                "found neither a cost nor an output to compare the gradients with",
-            )
-        findings = (*found.findings, *violations(network, found))
-        differences = _differenced(network, found)
-    errors = sorted(
-        (f for f in findings if f.severity == "error"), key=lambda f: f.code == "wrong-gradient"
-    )
-    findings = (*errors, *(finding for finding in findings if finding.severity != "error"))
-    for array in differences.arrays:
-        name = str(array.path[0])
-        ours = found.fit.verdicts[name]
-        gross = array.verdict is Verdict.FAIL and (array.error or 1.0) > 100 * found.tolerance
-        if ours is Verdict.PASS and gross and not found.objective.model:
-            # The sampled entries were right, and some other is not.
-            found = replace(
-                found, fit=replace(found.fit, verdicts=found.fit.verdicts | {name: Verdict.FAIL})
-            )
-            errors = [
-                *errors,
-                Finding(
-                    "wrong-gradient",
-                    "error",
-                    f"d{name} does not match the slope of the cost",
-                    "backward",
-                ),
-            ]
-            findings = (errors[-1], *findings)
-    if errors:
-        if (
-            found.fit.wrong
-            and not found.objective.model
-            and differences.verdict is not Verdict.FAIL
-            and errors[0].code == "wrong-gradient"
-        ):
-            return _unsure(
-                network,
-                found,
-                "not-measurable",
-                f"the cost cannot be differenced: {differences.reason}",
-            )
-        return Judgement(network, Verdict.FAIL, findings, found, differences)
-    if found.verdict is not Verdict.PASS:
-        faint = [name for name, verdict in found.fit.verdicts.items() if not verdict]
-        return _unsure(
-            network,
-            found,
-            "not-measurable",
-            f"the gradient of {', '.join(faint)} is too small to measure",
-        )
-    return Judgement(network, Verdict.PASS, findings, found, differences)
-
-
-def _unsure(network: Bound, found: Measure | None, code: str, message: str) -> Judgement:
-    return Judgement(network, Verdict.INCONCLUSIVE, (Finding(code, "warning", message),), found)
+    if (found := _measured(network, settings)) is None:
+        reason = "found neither a cost nor an output to compare the gradients with"
+        return Judgement(network, Verdict.INCONCLUSIVE, (Finding("no-cost", "warning", reason),))
+    differenced = differences(network, found)
+    refuted = [name for name, score in differenced.scores.items() if score.verdict is Verdict.FAIL]
+    doubt = None
+    if (unseen := [name for name in refuted if name not in found.fit.wrong]) and not found.fit.wrong:
+        if found.objective.model:
+            doubt = f"finite differences and the textbook disagree about {listed(unseen)}"
+        else:  # the sampled entries were right, and some other is not
+            fit = replace(found.fit, verdicts=found.fit.verdicts | dict.fromkeys(unseen, Verdict.FAIL))
+            found = replace(found, fit=fit)
+            found = replace(found, findings=(mismatch(network, found), *found.findings))
+    elif found.fit.wrong and not refuted and not found.objective.model:
+        doubt = "the cost is too rough to difference"
+    findings = [] if doubt else [*found.findings]
+    findings += violations(network, found)
+    # A law that is broken says more than a gradient that follows from it.
+    findings.sort(key=lambda f: (f.severity != "error", f.code == "wrong-gradient"))
+    if findings and findings[0].severity == "error":
+        return Judgement(network, Verdict.FAIL, tuple(findings), found, differenced)
+    if faint := [name for name, verdict in found.fit.verdicts.items() if not verdict]:
+        doubt = doubt or f"{listed(faint)} cannot be measured: too small, or not finite"
+    findings[:0] = [Finding("not-measurable", "warning", doubt)] if doubt else []
+    verdict = Verdict.INCONCLUSIVE if doubt else Verdict.PASS
+    return Judgement(network, verdict, tuple(findings), found, differenced)
 
 
 def cases(network: Bound, seed: int) -> Iterator[Case]:
@@ -155,14 +120,3 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
 def _distance(found: Measure) -> tuple[float, ...]:
     telling = sum(found.truth[name].size > 1 for name in found.fit.wrong)
     return telling, not found.objective.own, min(found.fit.errors.values(), default=1.0)
-
-
-def _differenced(network: Bound, found: Measure) -> Result:
-    """Check the claim, less its factor and decay, against finite differences of the cost."""
-    X, Y = found.case.X, found.case.Y
-
-    def claimed(params: Params) -> Params:
-        given = claim(network, Case(params, X, Y), stepped=found.stepped)
-        return found.fit.normalised(given, params)
-
-    return check(lambda params: found.objective.function(params, X, Y), claimed, found.case.params)
