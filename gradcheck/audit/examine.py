@@ -1,5 +1,6 @@
 """In the child: find a submission's networks, judge each, and diagnose what fails."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.claims import Claim, Evidence
 from gradcheck.audit.describe import claim_of, describe
+from gradcheck.audit.diagnose.faults import Failure, diagnose
 from gradcheck.audit.judge.network import Judgement, judge
 from gradcheck.audit.load import Submission
 from gradcheck.audit.obstacles import obstacles
@@ -29,13 +31,32 @@ def examine(submission: Submission, settings: Settings) -> Any:
 
 def evidence(submission: Submission, settings: Settings) -> Evidence:
     """Return the audit of a submission, with the numbers that JAX is to confirm."""
-    program = Program(submission)
+    since, program = time.monotonic(), Program(submission)
+    audit, claims, failures = _audited(program, settings)
+
+    def again(edited: Submission) -> list[Failure] | None:
+        audit, _, failures = _audited(Program(edited), settings)
+        return [*failures] if failures or audit.verdict else None
+
+    audit = diagnose(audit, failures, submission, settings, again, since=since)
+    audit = replace(audit, listings=_listings(program, list(audit.findings)))
+    return Evidence(audit, tuple(claim for claim in claims if claim))
+
+
+def _audited(
+    program: Program, settings: Settings
+) -> tuple[Audit, list[Claim | None], dict[Failure, int | None]]:
+    """Return the audit before diagnosis, its claims, and each failure with its network's index."""
+    failures: dict[Failure, int | None] = {}
+    submission = program.submission
     found = Discovery(program) if settings.adapter else discover(program, settings.seed)
     if settings.adapter:
         paths, stopped = adapter.judged(program, settings)
     else:
         paths = [_path(wiring, settings) for wiring in found.wirings]
-        stopped = [obstacle.finding for obstacle in obstacles(found)]
+        blocked = list(obstacles(found))
+        stopped = [obstacle.finding for obstacle in blocked]
+        failures |= dict.fromkeys(each for each in blocked if each.finding.severity == "error")
     networks: list[Network] = []
     claims: list[Claim | None] = []
     findings: list[Finding] = []
@@ -51,6 +72,7 @@ def evidence(submission: Submission, settings: Settings) -> Evidence:
                 for f in judgement.findings
                 if f.severity == "error" and f.stage
             }
+            failures |= {judgement: len(networks)} if judgement.verdict is Verdict.FAIL else {}
             assumed = (*program.assumed, *network.assumed)
             networks.append(replace(network, stages=network.stages | stages, assumed=assumed))
             findings += judgement.findings
@@ -71,8 +93,7 @@ def evidence(submission: Submission, settings: Settings) -> Evidence:
     )
     audit = Audit(submission.id, verdict, tuple(ordered), tuple(networks), skipped=_skipped(found))
     audit = audit if settings.adapter else with_parts(audit, found)
-    audit = replace(audit, listings=_listings(program, list(audit.findings)))
-    return Evidence(audit, tuple(claim for claim in claims if claim))
+    return audit, claims, failures
 
 
 def _path(wiring: Wiring, settings: Settings) -> adapter.Judged:

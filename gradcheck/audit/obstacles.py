@@ -21,7 +21,7 @@ _NETWORK_CODE = re.compile(r"\bdot\(|matmul\(|\w @ ?\w|\w@\w")
 _UNFILLED = re.compile(r"(?i)your code (starts )?here|start code here|todo")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Obstacle:
     """Why a path does not run. `miss` is the run that crashed, if one did."""
 

@@ -1,0 +1,170 @@
+"""The goal where the author's code raises an error. Its cause may lie far from the traceback."""
+
+import re
+import traceback
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gradcheck.audit.bind import search as forms
+from gradcheck.audit.bind.bound import bound
+from gradcheck.audit.bind.state import leaves
+from gradcheck.audit.bind.wiring import Miss, Wiring, wire
+from gradcheck.audit.diagnose import formulas, tokens
+from gradcheck.audit.diagnose.bench import Bench
+from gradcheck.audit.diagnose.retrial import RETRIAL
+from gradcheck.audit.diagnose.scope import FAILED, Idea
+from gradcheck.audit.diagnose.search import UNSCREENED, Family, Outcome, Suspect
+from gradcheck.audit.diagnose.units import Unit
+from gradcheck.audit.judge.network import judge
+from gradcheck.audit.obstacles import error_of
+from gradcheck.audit.result import Stage
+from gradcheck.audit.settings import Settings
+
+_STAGES: tuple[tuple[Stage, str], ...] = (
+    ("backward", r"back|grad|deriv|prime|slope|delta|^d_?[zawb]\d*\b"),
+    ("update", r"update|step|descen"),
+    ("initialiser", r"init"),
+    ("cost", r"cost|loss|entropy"),
+    ("forward", r"forward|predict|sigmoid|relu|softmax|activ|^[za]\d*\b"),
+)
+_WORD = re.compile(r"[A-Za-z_]\w*")
+_COMMON = frozenset(("self", "np", "numpy", "str", "return", "for", "in", "T", "dot", "sum"))
+
+
+def stage_of(unit: Unit) -> Stage | None:
+    """Return the stage that the names of a statement's function and target suggest."""
+    names = (unit.function.name if unit.function else "", unit.written.head)
+    found = (s for name in names for s, pattern in _STAGES if re.search(pattern, name.lower()))
+    return next(found, None)
+
+
+def _progress(miss: Miss) -> int:
+    return len(miss.survey.visited) - 50 * len(miss.survey.setup_errors)
+
+
+class Crash:
+    """Ranks statements by how near they are to the error, and judges edits that remove it."""
+
+    work = 1.5
+
+    def __init__(self, bench: Bench, miss: Miss, settings: Settings) -> None:
+        self.bench, self.miss, self.settings = bench, miss, settings
+        self.runner, self.m, self.searched = miss.runner, miss.runner.form.m, False
+        self.stack = self._stack(error_of(miss))
+        self.suspects = sorted(self._suspects(), key=lambda suspect: suspect.rank)
+
+    def _stack(self, error: BaseException | None) -> list[Unit]:
+        """Return the statements of a traceback, innermost first."""
+        frames = traceback.walk_tb(error.__traceback__ if error else None)
+        places = [(frame.f_globals.get("__source__"), line, frame) for frame, line in frames]
+        own = (
+            self.bench.units.on_line(source, line)
+            for source, line, frame in places[::-1]
+            if source and frame.f_code.co_filename != "<edit>"
+        )
+        return [*dict.fromkeys(filter(None, own))]
+
+    def _suspects(self) -> Iterator[Suspect]:
+        bench, plan = self.bench, self.bench.plan
+        for depth, unit in enumerate(self.stack):
+            yield Suspect(unit, 0.7 * depth, -1, stage_of(unit), wrong=True)
+        ran = {bench.program.sites[site].statement for site in self.miss.survey.visited}
+        script = [node for node in plan.setup if not hasattr(node, "name")]
+        early = {each.node for node in script for each in bench.program.outline.reach(node)}
+        lines = {(node.lineno, node.col_offset) for node in ran}
+        rest = [
+            unit
+            for unit in bench.units
+            if unit not in self.stack
+            and (
+                unit.function in early
+                or unit.node in ran
+                or (unit in bench.patch and (unit.node.lineno, unit.node.col_offset) in lines)
+                or (unit.header and any(unit.node in inner.around for inner in self.stack))
+            )
+        ]
+        wanted = {w for unit in self.stack[:1] for w in _words(bench.version(unit).expression)}
+        for distance in range(6):
+            near = [unit for unit in rest if wanted & _names(unit)] if distance < 5 else rest
+            for position, unit in enumerate(reversed(near)):
+                yield Suspect(unit, 0.4 + 0.3 * distance + position / 1000, None, stage_of(unit))
+            rest = [unit for unit in rest if unit not in near]
+            wanted |= {word for unit in near for word in _words(unit.written.expression)}
+
+    def run(self) -> Any:
+        """Run up to the error, or through a few steps."""
+        return self.runner.survey(*self.runner.form.draw(self.settings.seed))
+
+    def families(self) -> Sequence[Sequence[Family]]:
+        """Return the kinds of edit that can change a shape or find a name."""
+        return [
+            (tokens.spellings, tokens.operators, tokens.constants, tokens.caches, tokens.transposes),
+            (tokens.axes, tokens.keys, tokens.functions, tokens.other_variables),
+            (tokens.variables, tokens.statement, formulas.wrappers, formulas.factors),
+        ]
+
+    def delay(self, suspect: Suspect, idea: Idea, old: Any, new: Any) -> float | None:
+        """Other numbers in an array of the same shape will not keep an error away."""
+        if idea.wild or (new is FAILED and not (old is FAILED and idea.code == "wrong-name")):
+            return None
+        if new is UNSCREENED or old is FAILED:
+            return 0.0
+        return 0.0 if _outline(old) != _outline(new) else 2.0 if suspect.unit.header else None
+
+    def attempt(self, suspect: Suspect, idea: Idea, new: Any) -> Outcome | None:
+        """Run with an edit, and if the error is gone, judge the network."""
+        bench, patch = self.bench, {suspect.unit: idea.version}
+        bench.budget.spend(self.work)
+        try:
+            bench.install(patch, suspect.unit)
+        except SyntaxError:
+            return None
+        miss = Miss(self.runner, self.run(), 0)
+        plain = idea.code in ("wrong-name", "wrong-call") and suspect.wrong
+        if error := error_of(miss):
+            if isinstance(error, NameError) and plain and error.name not in idea.version.expression:  # type: ignore[operator]
+                return Outcome((0, 0), False, suspect.stage, sure=new is not FAILED)
+            further = _progress(miss) > _progress(self.miss)
+            moved = self._stack(error)[:1] != self.stack[:1]
+            if further and moved and suspect.wrong:
+                return Outcome((0, _progress(miss) * (not plain)), False, suspect.stage, sure=plain)
+            return None
+        bench.budget.spend(RETRIAL)
+        bench.install(patch)
+        try:
+            wiring: Any = wire(self.runner, self.settings.seed)
+            if not (self.searched or (isinstance(wiring, Wiring) and all(wiring.quality[:3]))):
+                # The error may have come before the form of the data was settled.
+                self.searched, wiring = True, forms.search(bench.program, bench.plan, self.settings.seed)
+                self.runner = wiring.runner if isinstance(wiring, Wiring) else self.runner
+            if not isinstance(wiring, Wiring) or wiring.probe.trial.error:
+                return Outcome((1,), False, suspect.stage, sure=plain)
+            judgement = judge(bound(wiring), self.settings)
+        except Exception:  # noqa: BLE001 - the edit broke the code
+            return None
+        found = judgement.measure
+        right = sum(map(bool, found.fit.verdicts.values())) if found else 0
+        merit = 2, sum(wiring.quality) + bool(judgement.network.layers), right
+        whole = bool(judgement.verdict) and all(wiring.quality[:3])
+        return Outcome(merit, whole, suspect.stage, judgement, sure=plain or whole)
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(text)) - _COMMON
+
+
+def _names(unit: Unit) -> set[str]:
+    """Return the names by which the value of a statement is known."""
+    returned = unit.function and unit.written.head.startswith("return")
+    receiver = "" if unit.written.head else unit.written.expression.partition(".")[0]
+    return _words(f"{unit.written.head} {receiver} {unit.function.name if returned else ''}")  # type: ignore[union-attr]
+
+
+def _outline(value: Any) -> object:
+    """Return what of a value can cause an error: its type, its shapes and its whole numbers."""
+    parts = [
+        (path, type(held), array.shape, repr(held) if type(held) in (int, list) and array.size < 9 else "")
+        for path, held, array in leaves(value)
+    ]
+    plain = isinstance(value, str | bool)
+    return type(value), parts, value if plain else len(value) if type(value) is tuple else None

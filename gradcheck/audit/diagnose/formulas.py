@@ -1,0 +1,193 @@
+"""Edits that add or drop a piece of mathematics: the slips of the derivation."""
+
+import ast
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped, arity, is_array, is_function
+from gradcheck.audit.diagnose.units import soft
+
+_SLOPES = ("{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0", "1 - {1}.tanh({0}) ** 2")
+_MOST = 10  # arrays that go into a new formula
+
+
+def _numeric(here: Stopped) -> list[Any]:
+    """Return the results that are numbers, or the step in `W - step`."""
+    found = []
+    for node in here.results:
+        value = here.value(node)
+        if is_array(value) or isinstance(value, float) or (value is FAILED and here.unit.function):
+            found.append(node)
+            target = here.version.head.partition("=")[0].strip()
+            if isinstance(node, ast.BinOp) and (value is FAILED or here.of(node.left) == target):
+                found.insert(-1, node.right)
+    return found
+
+
+def scales(here: Stopped) -> Iterator[Idea]:
+    """Divide by m, or put in a sign or a 2."""
+    for node in _numeric(here):
+        text = soft(here.of(node))
+        yield from (here.put("missing-mean", node, f"{text} / {m}") for m in here.counts)
+        negated = f"-{text}"
+        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Sub | ast.Pow):
+            negated = f"-{here.of(node)}"
+        yield here.put("wrong-sign", node, negated)
+
+
+def other_scales(here: Stopped) -> Iterator[Idea]:
+    """Put in a factor that is seldom the one forgotten."""
+    for node in _numeric(here):
+        text = soft(here.of(node))
+        yield from (here.put("wrong-factor", node, new) for new in (f"2 * {text}", f"{text} / 2"))
+        for factor in (*here.counts, *here.knobs("rate")):
+            yield here.put("wrong-factor", node, f"{text} * {factor}")
+        if is_array(here.value(node)) and node in here.results:
+            sized = [name for name in here.arrays if name.isidentifier() and name in here.text]
+            yield from (here.put("missing-mean", node, f"{text} / {a}.size") for a in sized[:2])
+    for node in here.nodes:
+        if isinstance(node, ast.Name) and node.id in here.knobs("penalty"):
+            yield from (here.put("missing-mean", node, f"{node.id} / {m}") for m in here.counts)
+
+
+def factors(here: Stopped) -> Iterator[Idea]:
+    """Drop one factor of a product, or a function around a value."""
+    for node in here.nodes:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.Pow):
+            pairs = [(node.left, node.right), (node.right, node.left)]
+            for kept, dropped in pairs[: 1 + isinstance(node.op, ast.Mult)]:
+                idea = here.put("extra-factor", node, here.of(kept))
+                yield Idea(idea.code, here.span(dropped), idea.version)
+        elif isinstance(node, ast.Call) and len(node.args) == 1:
+            if is_function(here.value(node.func)) or callee(node) in ("tanh", "sum", "mean", "abs"):
+                yield here.put("wrong-function", node, here.of(node.args[0]))
+
+
+def _helpers(here: Stopped) -> list[str]:
+    """Return the author's small functions of one array."""
+    named = [k for k, f in here.functions.items() if 1 in arity(f) and _is_small(f)]
+    return sorted(named, key=lambda k: not re.search("(?i)der|prime|grad|slope|back|_d|d_", k))[:5]
+
+
+def _is_small(function: Any) -> bool:
+    return len({line for _, _, line in function.__code__.co_lines()}) < 16
+
+
+def _indexed(here: Stopped) -> dict[str, Any]:
+    """Return the arrays that the function reaches by a computed index, and their neighbours."""
+    scope = here.unit.function or here.unit.node
+    indices = {
+        ast.unparse(node.slice)
+        for node in ast.walk(scope)
+        if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice | ast.Tuple)
+    }
+    counters = {n.target.id for n in here.unit.around if type(getattr(n, "target", 0)) is ast.Name}
+    indices |= {f"{i}{shift}" for i in counters for shift in ("", " - 1", " + 1")}
+    varying = sorted((i for i in indices if counters & {*re.findall(r"\w+", i)}), key=lambda i: (len(i), i))
+    found = {}
+    for name, held in here.visible.items():
+        keys = varying[:8] if type(held) in (list, dict) else []
+        if type(held) is dict:
+            stems = sorted({k.rstrip("0123456789") for k in held if isinstance(k, str)})[:6]
+            keys += [f'"{s}" + str({i})' for s in stems for i in varying[:3] if "'" not in i]
+        found |= {f"{name}[{key}]": here.evaluate(f"{name}[{key}]") for key in keys}
+    return {text: value for text, value in found.items() if is_array(value)}
+
+
+def _arrays(here: Stopped) -> dict[str, Any]:
+    return _indexed(here) | here.arrays
+
+
+def _slopes(here: Stopped, shape: tuple[int, ...]) -> Iterator[str]:
+    alike = [name for name, value in _arrays(here).items() if value.shape == shape][:_MOST]
+    yield from (f"{helper}({name})" for helper in _helpers(here) for name in alike)
+    yield from (slope.format(name, here.numpy) for slope in _SLOPES for name in alike)
+
+
+def slopes(here: Stopped) -> Iterator[Idea]:
+    """Multiply by a slope, or write one in place of a factor."""
+    parts = [n for n in here.nodes if is_array(here.value(n)) and here.value(n).dtype.kind != "i"]
+    known: dict[tuple[int, ...], list[str]] = {}
+    for node in sorted(parts, key=lambda n: (n not in here.results, -len(here.of(n))))[:10]:
+        shape, parent = here.value(node).shape, here.parents.get(node)
+        if shape not in known:
+            known[shape] = list(_slopes(here, shape))
+        factor = isinstance(getattr(parent, "op", None), ast.Mult) or (
+            isinstance(parent, ast.Call) and callee(parent) == "multiply"
+        )
+        if factor and isinstance(parent.op if isinstance(parent, ast.BinOp) else None, ast.Mult):
+            # a * b * (1 - b) is read as (a * b) * (1 - b), so a slope may be two factors.
+            inner = parent.left
+            if node is parent.right and isinstance(getattr(inner, "op", None), ast.Mult):
+                span = here.span(inner.right)[0], here.span(parent)[1]
+                for new in known[shape]:
+                    idea = here.put("wrong-slope", parent, f"{soft(here.of(inner.left))} * {soft(new)}", wild=True)
+                    yield Idea(idea.code, span, idea.version, wild=True)
+        if factor or node in here.results:
+            yield from (here.put("wrong-slope", node, new, wild=True) for new in known[shape])
+        if not factor:
+            for new in known[shape]:
+                both = f"{soft(here.of(node))} * {new if ' * ' in new else soft(new)}"
+                yield here.put("missing-slope", node, both, wild=True)
+
+
+def wrappers(here: Stopped) -> Iterator[Idea]:
+    """Apply one of the author's functions to a value, or give it the shape that it meets."""
+    shapes = {here.value(n).shape for n in here.references if is_array(here.value(n))}
+    for node in here.references:
+        if not is_array(value := here.value(node)):
+            continue
+        text = here.of(node)
+        for helper in (*_helpers(here), f"{here.numpy}.tanh"):
+            yield here.put("wrong-variable", node, f"{helper}({text})", wild=True)
+        if value.ndim == 1:
+            for shape in {(value.size, 1): "(-1, 1)", (1, value.size): "(1, -1)"}.items():
+                if shape[0] in shapes:
+                    yield here.put("silent-broadcast", node, f"{text}.reshape{shape[1]}")
+
+
+def terms(here: Stopped) -> Iterator[Idea]:
+    """Add a penalty's gradient, or apply a dropout mask."""
+    penalties, keeps = here.knobs("penalty"), here.knobs("keep")
+    for node in _numeric(here):
+        if not is_array(value := here.value(node)):
+            continue
+        text = soft(here.of(node))
+        for name, other in (_arrays(here) if penalties or keeps else here.arrays).items():
+            if other.shape != value.shape:
+                continue
+            if other.dtype == bool or (len(np.unique(other)) == 2 and not other.min()):
+                for scale in (*(f" / {keep}" for keep in keeps), ""):
+                    yield here.put("missing-mask", node, f"{text} * {name}{scale}")
+                continue
+            for lambd in penalties:
+                for weight in (*(f"{lambd} / {m}" for m in here.counts), lambd, f"2 * {lambd}"):
+                    yield here.put("missing-penalty", node, f"{text} + {weight} * {name}")
+        yield from (here.put("missing-mask", node, f"{text} / {keep}") for keep in keeps)
+
+
+def rewrites(here: Stopped) -> Iterator[Idea]:
+    """Write a part afresh from the values at hand. Only a true value will be run."""
+    arrays = dict(itertools.islice(_arrays(here).items(), 2 * _MOST))
+    for node in here.references:
+        if is_array(value := here.value(node)):
+            for name in (name for name, other in arrays.items() if other.shape == value.shape):
+                yield here.put("wrong-variable", node, name, wild=True)
+                yield here.put("wrong-formula", node, f"{here.of(node)} - {name}", wild=True)
+    for node in here.results:
+        if not is_array(value := here.value(node)):
+            continue
+        alike = [name for name, other in arrays.items() if other.shape == value.shape][:_MOST]
+        texts = [f"{a} - {b}" for a, b in itertools.permutations(alike, 2)]
+        texts += [f"{a} * {b}" for a, b in itertools.combinations(alike, 2)]
+        texts += [f"{a} * {soft(s)}" for a in alike[:4] for s in _slopes(here, value.shape)]
+        for (a, A), (b, B) in itertools.permutations(arrays.items(), 2):
+            for (x, X), (y, Y) in (((a, A), (b, B)), ((f"{a}.T", A.T), (b, B)), ((a, A), (f"{b}.T", B.T))):
+                if X.ndim == Y.ndim == 2 and (len(X), Y.shape[1], len(Y)) == (*value.shape, X.shape[1]):
+                    texts.append(f"{here.numpy}.dot({x}, {y})")
+        yield from (here.put("wrong-formula", node, text, wild=True) for text in texts)

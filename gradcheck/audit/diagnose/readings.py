@@ -1,0 +1,182 @@
+"""Measure a wired step under an edit, against the truth that the judge has already found."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gradcheck.audit.bind.bound import Bound, Translator, bound
+from gradcheck.audit.diagnose.bench import Budget
+from gradcheck.audit.judge.gradients import measure
+from gradcheck.audit.judge.network import Judgement
+from gradcheck.audit.judge.objectives import Objective, textbook_objectives
+from gradcheck.cases import Case
+from gradcheck.subject import Array, Params
+from gradcheck.textbook import Model
+
+_STEP = 1e-7  # one-sided, so slopes come out to about 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class _Known(Objective):
+    known: Params = field(default_factory=dict)
+
+    def truth(self, network: Bound, case: Case) -> Params:
+        return self.known
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What one step showed. `step` is how far each parameter fell."""
+
+    output: Array | None
+    cost: float | None
+    gradients: Params
+    step: Params
+
+
+def differs(a: Any, b: Any) -> bool:
+    """Tell whether two arrays, or dicts of arrays, differ by more than rounding."""
+    if isinstance(a, dict):
+        return a.keys() != b.keys() or any(differs(a[name], b[name]) for name in a)
+    if a is None or b is None:
+        return a is not b
+    if np.shape(a) != np.shape(b):
+        return True
+    gap = np.abs(a - b).max(initial=0)
+    if math.isnan(gap):
+        return np.asarray(a).tobytes() != np.asarray(b).tobytes()
+    return bool(gap > 1e-12 * np.abs(a).max(initial=0))
+
+
+class Gauge:
+    """Takes readings on the case that failed, of whatever code is installed."""
+
+    def __init__(self, judgement: Judgement, budget: Budget, *, forgiving: bool) -> None:
+        network, found = judgement.network, judgement.measure
+        assert network.wiring is not None
+        assert found is not None
+        self.network, self.wiring, self.found = network, network.wiring, found
+        self.budget, self.forgiving, self.case = budget, forgiving, found.case
+        self.calls, probe = Translator(self.wiring), self.wiring.probe
+        size = sum(value.size for value in probe.values)
+        self.work = 1 + sum(probe.trial.visits.values()) / 400 + size / 4000
+        first, own = found.objective, found.objective.own
+        self.objectives = [_Known(first.function, first.model, first.loss, own, found.truth)]
+        self.exact = own.scales if own and network.handed and not forgiving else ()
+        if not (own and (own.logarithmic or self.exact)):
+            self.objectives += [
+                _Known(each.function, each.model, each.loss, None, each.truth(network, self.case))
+                for each in self._textbook
+                if each.model and (own or each.loss != first.loss)
+            ]
+        costs = self.wiring.costs
+        self.cost = costs[network.costs.index(own)] if own else costs[0] if costs else None
+        output, gradients = self.wiring.output, self.wiring.gradients
+        places = [*(output.places if output else ())]
+        places += [at for each in (gradients.places if gradients else ()) for at in each]
+        self.watch = {at[0] for at in places} | {cost.site for cost in costs}
+
+    @cached_property
+    def _textbook(self) -> list[Objective]:
+        return list(textbook_objectives(self.network, self.case)) if self.network.layers else []
+
+    @cached_property
+    def models(self) -> list[Model]:
+        """The textbook networks that the code may be meant as."""
+        fitted = [each.model for each in self.objectives if each.model]
+        return fitted or [each.model for each in self._textbook if each.model]
+
+    def read(self, params: Params | None = None, taps: Any = None, m: int = 0) -> Reading | None:
+        """Take a step, on the first `m` examples if given. Return None if it fails."""
+        self.budget.spend(self.work)
+        wiring, cost, taps = self.wiring, self.cost, taps or {}
+        params, X, Y = params or self.case.params, self.case.X, self.case.Y
+        X, Y = X[:, : m or None], Y[:, : m or None]
+        watch = self.watch | {site for site, _ in taps}
+        try:
+            trial = last = self.calls.run(params, X, Y, watch=watch, taps=taps)
+            after = self.calls.named(trial.after or []) if wiring.moves else {}
+            given = self.calls.named(wiring.gradients.read(trial)) if wiring.gradients else {}
+            if cost and (cost.undone or cost.tail):
+                undo = wiring.probe.undoing(self.calls.values(params)) if cost.undone else {}
+                watch |= {site for site, _ in undo}
+                last = self.calls.run(params, X, Y, watch=watch, taps={**taps, **undo}, tail=cost.tail)
+            output = wiring.output.read(trial) if wiring.output and wiring.output.places else None
+            step = {k: params[k] - v if v.shape == params[k].shape else v for k, v in after.items()}
+            return Reading(output, cost.read(last) if cost else None, given, step)
+        except Exception:  # noqa: BLE001 - most edits break the code
+            return None
+
+    def merit(self, reading: Reading) -> tuple[int, set[str]]:
+        """Count what is right about the arrays, and name those with something wrong."""
+        return max((self._merit(reading, each) for each in self.objectives), key=lambda m: m[0])
+
+    def _merit(self, reading: Reading, objective: _Known) -> tuple[int, set[str]]:
+        total, odd, truth = 0, set[str](), objective.known
+        sign = -1 if objective.model and objective.model.scale < 0 else 1
+        for claimed in filter(None, (reading.gradients, reading.step)):
+            ratios = {k: sign * r for k in truth if (r := self.ratio(claimed[k], truth[k]))}
+            wanted = [*ratios.values()]
+            if claimed is reading.gradients and self.exact:
+                wanted = [side * scale for scale in self.exact for side in (1, -1)]
+            if claimed is reading.step or not reading.step:
+                wanted = [ratio for ratio in wanted if ratio > 0]
+            close = 30 * self.found.tolerance
+            groups = ({k for k, r in ratios.items() if abs(r / w - 1) < close} for w in wanted)
+            right = max(groups, key=lambda g: (len(g), sum(truth[k].size for k in g)), default=set())
+            telling = {name for name in ratios if truth[name].size > 1}
+            right = right if right & telling or self.exact else set()
+            total += len(right) + len(telling)
+            odd = odd or truth.keys() - right
+        return total, odd
+
+    def ratio(self, claimed: Array, true: Array) -> float:
+        """Return what multiple of the truth a claim is, or 0 if it is none."""
+        if claimed.shape != true.shape:
+            return 0.0
+        known = np.isfinite(true)
+        ours, theirs = true[known], claimed[known]
+        ratio = float(theirs @ ours / (ours @ ours)) if ours.any() else 0.0
+        gap = np.abs(theirs - ratio * ours).max(initial=0)
+        return ratio if gap <= 10 * self.found.tolerance * np.abs(theirs).max(initial=0) else 0.0
+
+    def passes(self) -> bool:
+        """Tell whether the judge would now find the gradients and the update right."""
+        self.budget.spend(2 * self.work)
+        network = bound(self.wiring)
+        try:
+            return any(
+                measure(network, each, self.case, forgiving=self.forgiving or not each.own).verdict
+                for each in self.objectives
+            )
+        except Exception:  # noqa: BLE001 - the edit broke the code
+            return False
+
+    def consistent(self, reading: Reading) -> bool:
+        """Tell whether a changed cost has the claimed slope, up to a factor, in two directions."""
+        claimed, params = reading.gradients or reading.step, self.case.params
+        rng, ratios = np.random.default_rng(0), []
+        if any(np.shape(claimed.get(name)) != value.shape for name, value in params.items()):
+            return False
+        for _ in range(2):
+            way = {name: rng.normal(size=value.shape) for name, value in params.items()}
+            if not (other := self.read({k: v + _STEP * way[k] for k, v in params.items()})):
+                return False
+            slopes = (np.array([*self._costs(other)]) - [*self._costs(reading)]) / _STEP
+            ratios.append(sum(np.vdot(claimed[k], way[k]) for k in params) / slopes)
+            close = 1e-3 + 10 * self.found.tolerance
+            if self.exact and not any(abs(abs(ratios[0][0]) / s - 1) < close for s in self.exact):
+                return False
+        return bool((abs(ratios[0] / ratios[1] - 1) < close).any())
+
+    def _costs(self, reading: Reading) -> Iterator[float]:
+        if reading.cost is not None:
+            yield reading.cost
+        if not (self.exact or (self.cost and self.cost.logarithmic)) and reading.output is not None:
+            A, Y = reading.output.reshape(self.case.Y.shape), self.case.Y
+            yield from (np.sum((A - Y) ** 2), np.sum(Y * np.log(A)))
+            yield np.sum(Y * np.log(A) + (1 - Y) * np.log(1 - A))

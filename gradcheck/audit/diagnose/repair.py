@@ -1,0 +1,172 @@
+"""Mend one failure, an edit at a time, and say what each edit was for."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from gradcheck.audit.bind.runner import Runner
+from gradcheck.audit.diagnose import wording
+from gradcheck.audit.diagnose.bench import Bench, Budget, Spent
+from gradcheck.audit.diagnose.crash import Crash, stage_of
+from gradcheck.audit.diagnose.manuscript import Manuscript, Origin
+from gradcheck.audit.diagnose.mismatch import Mismatch
+from gradcheck.audit.diagnose.retrial import laws_of
+from gradcheck.audit.diagnose.search import Step, search
+from gradcheck.audit.diagnose.start import Symmetry
+from gradcheck.audit.diagnose.units import Patch, Units
+from gradcheck.audit.judge.network import Judgement
+from gradcheck.audit.obstacles import Obstacle
+from gradcheck.audit.result import Finding
+from gradcheck.audit.settings import Settings
+from gradcheck.verdict import Verdict
+
+Failure = Judgement | Obstacle
+_Goal = Mismatch | Symmetry | Crash
+
+_WORK = 900  # for one failure, in steps of a small network
+_EDITS = 8
+
+
+@dataclass
+class Fault:
+    """A finding, and the author's lines that its repair changes."""
+
+    finding: Finding
+    origins: set[Origin] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Repair:
+    """The faults behind a failure. With `patch` the failure is gone, or has given way to another."""
+
+    faults: list[Fault]
+    patch: Patch = field(default_factory=dict)
+
+
+def errors_of(failure: Failure) -> list[Finding]:
+    """Return the errors that a failure was reported with."""
+    found = failure.findings if isinstance(failure, Judgement) else (failure.finding,)
+    return [finding for finding in found if finding.severity == "error"]
+
+
+def runner_of(failure: Failure) -> Runner | None:
+    """Return the way to run the code that failed, if there is one."""
+    if isinstance(failure, Obstacle):
+        return failure.miss.runner if failure.miss else None
+    wiring = failure.network.wiring
+    return wiring.runner if wiring and failure.measure else None
+
+
+def repair(failure: Failure, runner: Runner, text: Manuscript, settings: Settings) -> Repair:
+    """Search for the edits that mend a failure. What they leave is placed by the trace."""
+    units, budget = Units(runner.program), Budget(_WORK)
+    steps: list[tuple[_Goal, Step]] = []
+    left: tuple[Failure, _Goal | None] | None = failure, None
+    with Bench(runner.program, runner.plan, units, budget) as bench:
+        with suppress(Spent):
+            while left and len(steps) < _EDITS:
+                left = left[0], _goal(bench, left[0], settings)
+                if left[1] is None or (step := search(bench, left[1])) is None:
+                    break
+                steps.append((left[1], step))
+                bench.patch = {**bench.patch, **step.patch}
+                left = _after(left[0], step)
+                budget.work = max(budget.work, _WORK / 4)
+        budget.work = _WORK
+        if left and not all(step.outcome.sure for _, step in steps):
+            steps, left = [], (failure, steps[0][0])
+        faults = _merged([_explained(goal, step, text, failure) for goal, step in steps])
+        first = steps[0][0] if steps else left[1] if left else None
+        if left:
+            faults += map(Fault, _unexplained(*left, text, {f.finding.code for f in faults}))
+        if isinstance(first, Mismatch) and faults and settings.hints != "place":
+            backward = all(step.outcome.stage == "backward" for _, step in steps)
+            example = wording.example_of(first, mended=not left and backward)
+            faults[0].finding = replace(faults[0].finding, example=example)
+        return Repair(faults, {} if left else bench.patch)
+
+
+def _goal(bench: Bench, failure: Failure, settings: Settings) -> _Goal | None:
+    if isinstance(failure, Obstacle):
+        return Crash(bench, failure.miss, settings) if failure.miss else None
+    bench.install({})
+    if any(error.code == "symmetric-units" for error in errors_of(failure)[:1]):
+        return Symmetry(bench, failure, settings)
+    return Mismatch(bench, failure, settings) if failure.measure else None
+
+
+def _after(failure: Failure, step: Step) -> tuple[Failure, None] | None:
+    """Return what is still wrong after an edit. What follows a crash takes a new audit to tell."""
+    judgement = step.outcome.judgement
+    if step.outcome.whole:
+        return None
+    if judgement and judgement.verdict is Verdict.FAIL:
+        return judgement, None
+    return (failure, None) if isinstance(failure, Judgement) or not step.outcome.sure else None
+
+
+def _explained(goal: _Goal, step: Step, text: Manuscript, failure: Failure) -> Fault:
+    code, unit, stage = wording.code_of(step, goal), step.here.unit, step.outcome.stage
+    raw = errors_of(failure if isinstance(goal, Crash) else goal.judgement)
+    finding = Finding(code, "error", wording.message_of(code, step), stage)
+    if not isinstance(goal, Crash) and (now := step.outcome.judgement):
+        remaining = {error.code for error in errors_of(now)}
+        named = [*laws_of(goal.judgement), *(error for error in raw if error.code == "cost-sign")]
+        mended = [law for law in named if law.code not in remaining and law.stage == stage]
+        if mended and mended[0].code != code:
+            finding = mended[0]
+    evidence = [error.message for error in raw if error.message != finding.message][:1]
+    notes = (*evidence, *finding.notes, *wording.other_side(code, step, goal))
+    span = step.idea.span if step.here.version == unit.written else None
+    origins = {origin for each in step.patch for origin in text.origins(each)}
+    return Fault(text.placed(replace(finding, notes=notes), unit, span), origins)
+
+
+def _merged(faults: list[Fault]) -> list[Fault]:
+    """Make one fault of two edits to one line, and of one slip that is made on several."""
+    kept: list[Fault] = []
+    for fault in faults:
+        new = fault.finding
+        for earlier in kept:
+            old = earlier.finding
+            same_line = (old.file, old.cell, old.line) == (new.file, new.cell, new.line)
+            if same_line or (old.code, old.stage) == (new.code, new.stage):
+                where = f"cell {new.cell}, " * (new.cell != old.cell) + f"line {new.line}"
+                where = f"{new.file}, {where}" if new.file != old.file else where
+                also = () if same_line else (f"the same slip is at {where}",)
+                earlier.finding = replace(old, notes=(*old.notes, *also))
+                earlier.origins |= fault.origins
+                break
+        else:
+            kept.append(fault)
+    return kept
+
+
+def _unexplained(
+    failure: Failure, goal: _Goal | None, text: Manuscript, codes: set[str]
+) -> Iterator[Finding]:
+    """Yield the errors that no edit mended, each at the likeliest statement of its stage."""
+    errors = errors_of(failure)
+    if isinstance(goal, Crash) and goal.stack:
+        unit = goal.stack[0]
+        yield text.placed(replace(errors[0], stage=errors[0].stage or stage_of(unit)), unit, None)
+        return
+    if isinstance(failure, Obstacle) or goal is None:
+        yield from errors if not codes else ()
+        return
+    laws = laws_of(failure)
+    # A broken forward pass or cost explains a mismatch of the gradients.
+    explains = any(law.stage in ("forward", "cost") for law in laws)
+    for error in (e for e in errors if (e in laws or not explains) and e.code not in codes):
+        staged = [s for s in goal.suspects if s.stage == error.stage] if error in laws else []
+        suspects = sorted(staged, key=lambda s: not s.wrong) or goal.suspects
+        if not suspects or (isinstance(goal, Symmetry) and not staged):
+            yield error
+            continue
+        suspect, notes = suspects[0], error.notes
+        if codes:
+            error = replace(error, message="a gradient is still wrong once the above is mended")
+        if suspect.wrong and isinstance(goal, Mismatch) and goal.truths.complete:
+            name = wording.subject_of(suspect.unit)
+            notes += (f"{name} is the first value that a right step would not compute",)
+        yield text.placed(replace(error, notes=notes), suspect.unit, None)

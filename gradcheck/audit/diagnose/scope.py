@@ -1,0 +1,202 @@
+"""One expression of the author's, stopped where it runs, with all that it could refer to."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.state import NUMBERS
+from gradcheck.audit.diagnose.bench import Scope, compiled
+from gradcheck.audit.diagnose.units import Patch, Span, Unit, Version, bracketed, column, soft
+
+FAILED: Any = type("Failed", (), {})()
+"""The value of an expression that raises."""
+
+_WIDEST = 24
+_REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
+
+
+@dataclass(frozen=True)
+class Idea:
+    """An edit, and the code of the fault that it would mend. `span` lies in the old expression.
+
+    A `wild` idea is worth a run only if its value is one of the true ones.
+    """
+
+    code: str
+    span: Span
+    version: Version
+    others: Patch = field(default_factory=dict)
+    wild: bool = False
+
+
+def is_array(value: Any) -> bool:
+    """Tell whether a value is an array of numbers."""
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fiub" and value.ndim > 0
+
+
+def is_number(value: Any) -> bool:
+    """Tell whether a value is one number."""
+    return isinstance(value, NUMBERS) and not isinstance(value, bool)
+
+
+def is_function(value: Any) -> bool:
+    """Tell whether a value is a function of the author's."""
+    function = value.__func__ if isinstance(value, MethodType) else value
+    return isinstance(function, FunctionType) and function.__code__.co_filename.startswith("<")
+
+
+def arity(function: Any) -> range:
+    """Return the numbers of arguments that one of the author's functions takes."""
+    most = function.__code__.co_argcount - isinstance(function, MethodType)
+    return range(most - len(function.__defaults__ or ()), most + 1)
+
+
+class Stopped:
+    """A statement with its scope. `m` is the number of examples."""
+
+    def __init__(self, unit: Unit, version: Version, scope: Scope, spare: Scope, m: int) -> None:
+        self.unit, self.version, self.scope, self.spare, self.m = unit, version, scope, spare, m
+        self.text = version.expression
+        self._rows = bracketed(self.text).split("\n")
+        self.root: Any = ast.parse(bracketed(self.text), mode="eval").body
+        self.parents: dict[ast.AST, Any] = {
+            child: node for node in ast.walk(self.root) for child in ast.iter_child_nodes(node)
+        }
+        self.nodes: list[Any] = [n for n in ast.walk(self.root) if isinstance(n, ast.expr)]
+        self._values: dict[ast.AST, Any] = {}
+        self.kept: list[Any] = []  # its own value, once that has been asked for
+
+    def span(self, node: Any) -> Span:
+        """Return where a node lies in the expression."""
+
+        def offset(line: int, at: int) -> int:
+            before = sum(len(row) + 1 for row in self._rows[: line - 1])
+            return min(max(before + column(self._rows[line - 1], at) - 1, 0), len(self.text))
+
+        return offset(node.lineno, node.col_offset), offset(node.end_lineno, node.end_col_offset)
+
+    def of(self, node: ast.AST) -> str:
+        """Return the text of a node."""
+        return self.text[slice(*self.span(node))]
+
+    def evaluate(self, expression: str) -> Any:
+        """Return the value of an expression here, or `FAILED`."""
+        try:
+            return eval(compiled(expression, self.unit.owner), self.scope)
+        except (Exception, SystemExit):  # noqa: BLE001 - most candidates are nonsense
+            return FAILED
+
+    def value(self, node: ast.AST) -> Any:
+        """Return the value of a node, or `FAILED`."""
+        if node not in self._values:
+            self._values[node] = self.evaluate(self.of(node))
+        return self._values[node]
+
+    def spliced(self, code: str, span: Span, text: str, *, wild: bool = False) -> Idea:
+        """Return the idea of writing `text` in place of a span."""
+        old, new = self.version, self.text[: span[0]] + text + self.text[span[1] :]
+        return Idea(code, span, Version(old.head, new, old.before, old.after), wild=wild)
+
+    def put(self, code: str, node: ast.AST, text: str, *, wild: bool = False) -> Idea:
+        """Return the idea of writing `text` in place of a node."""
+        return self.spliced(code, self.span(node), soft(text), wild=wild)
+
+    @cached_property
+    def references(self) -> list[Any]:
+        """The names, attributes and items that the expression reads, other than NumPy's."""
+        return [
+            node
+            for node in self.nodes
+            if isinstance(node, _REFERENCES)
+            and isinstance(node.ctx, ast.Load)
+            and not self.of(node).startswith((f"{self.numpy}.", "math."))
+            and self.of(node) != self.numpy
+        ]
+
+    @cached_property
+    def results(self) -> list[Any]:
+        """The arithmetic whose values the statement keeps."""
+        found = Unit(self.unit.source, ast.Expr(self.root), (), [], []).results
+        inner = {self.parents.get(node) for node in found}
+        return [node for node in self.nodes if node in found and node not in inner]
+
+    @cached_property
+    def numpy(self) -> str:
+        """The author's name for NumPy."""
+        names = (k for k, v in self.scope.items() if getattr(type(v), "__name__", "") == "module")
+        return next((name for name in names if self.scope[name].__name__ == "numpy"), "np")
+
+    @cached_property
+    def visible(self) -> dict[str, Any]:
+        """What the statement could refer to, by the text that would, nearest first."""
+        quote = "'" if self.unit.source.text.count("['") > self.unit.source.text.count('["') else '"'
+        named = {k: v for k, v in reversed(self.scope.items()) if not k.startswith("__")}
+        named.pop("course_parameters", None)
+        if self.unit.function is None:
+            # The plan's own variables are not in the author's file.
+            named = {k: v for k, v in named.items() if k in self.unit.source.text}
+        found = dict(named)
+        for name, value in named.items():
+            found.update(_members(name, value, quote, self.unit.owner))
+        return found | self.spare
+
+    @cached_property
+    def arrays(self) -> dict[str, Any]:
+        """The visible arrays. Each object is listed once, under its nearest name."""
+        first = {id(v): k for k, v in reversed(self.visible.items()) if is_array(v)}
+        return {k: v for k, v in self.visible.items() if is_array(v) and first[id(v)] == k}
+
+    @cached_property
+    def numbers(self) -> dict[str, Any]:
+        """The visible numbers."""
+        return {name: value for name, value in self.visible.items() if is_number(value)}
+
+    @cached_property
+    def functions(self) -> dict[str, Any]:
+        """The author's functions, other than the one that holds the statement."""
+        own = self.unit.function.name if self.unit.function else None
+        return {k: v for k, v in self.visible.items() if is_function(v) and v.__name__ != own}
+
+    @cached_property
+    def counts(self) -> list[str]:
+        """The plainest ways to say m, and what the author calls m even if it is something else."""
+        ways = [name for name, value in self.numbers.items() if value == self.m]
+        ways.sort(key=lambda name: role(name) not in ("m", "batch"))
+        arrays = sorted(self.arrays, key=lambda name: (role(name) not in ("x", "y"), len(name)))
+        ways += [
+            f"{name}.shape[{self.arrays[name].shape.index(self.m)}]"
+            for name in arrays
+            if self.m in self.arrays[name].shape
+        ]
+        lists = (k for k, v in self.visible.items() if type(v) is list and len(v) == self.m)
+        ways += [f"len({name})" for name in lists]
+        named = [name for name, v in self.numbers.items() if role(name) == "m" and v != self.m]
+        return ways[:1] * (self.m > 1) + named[:1]
+
+    def knobs(self, *roles: str) -> list[str]:
+        """Return the visible numbers whose names suggest one of the roles."""
+        return [name for name in self.numbers if role(name.rpartition(".")[2]) in roles][:2]
+
+
+def _members(name: str, value: Any, quote: str, owner: str | None) -> Iterator[tuple[str, Any]]:
+    if type(value) is dict and len(value) <= _WIDEST:
+        keys = (key for key in value if isinstance(key, str) and key.isidentifier())
+        yield from ((f"{name}[{quote}{key}{quote}]", value[key]) for key in keys)
+    elif type(value) in (list, tuple) and len(value) <= 6:
+        yield from ((f"{name}[{i}]", item) for i, item in enumerate(value) if is_array(item))
+    elif type(value).__module__.startswith("<") or getattr(value, "__name__", "").startswith("<"):
+        methods = (k for kind in type(value).__mro__[:-1] for k in vars(kind))
+        for key in (*getattr(value, "__dict__", ()), *methods):
+            held = getattr(value, "__dict__", {}).get(key, vars(type(value)).get(key))
+            if not key.startswith("__") and not isinstance(held, property):
+                plain = key.removeprefix(f"_{owner}") if key.startswith(f"_{owner}__") else key
+                member = getattr(value, key, None)
+                yield f"{name}.{plain}", member
+                if type(member) in (dict, list):
+                    yield from _members(f"{name}.{plain}", member, quote, owner)

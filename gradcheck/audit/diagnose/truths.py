@@ -1,0 +1,179 @@
+"""Every value that a right step would compute, and a way to know one in any layout or scale."""
+
+import bisect
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import refnn
+from gradcheck import textbook
+from gradcheck.audit.bind.bound import Bound, Translator
+from gradcheck.audit.bind.chain import OWN, textbook_activations
+from gradcheck.audit.bind.state import leaves
+from gradcheck.subject import Array
+from gradcheck.textbook import Model
+
+_CURVES = ("sigmoid", "tanh", "relu", "softmax")
+_ONE_BY_ONE = 40  # examples, at most, whose own values are listed
+
+
+@dataclass(frozen=True)
+class Match:
+    """A value is `factor` times the true `name`: `dZ2`, `slope1`, `A0`, `loss`, ..."""
+
+    name: str
+    factor: float
+
+
+def _marks(value: Array) -> tuple[float, float, float]:
+    """Return a mark that scale, order and zeros leave alone, then the norm and the sum."""
+    flat = value.ravel()
+    norm, total = math.sqrt(flat @ flat), float(flat.sum())
+    mark = (float(np.abs(flat).sum()) + 0.37 * abs(total)) / norm if norm else 0.0
+    return mark, norm, total
+
+
+class Truths:
+    """The true values of a network's step, on the parameters and the batch of its probe.
+
+    `complete` says that they reach through the backward pass.
+    """
+
+    def __init__(self, network: Bound, models: Sequence[Model]) -> None:
+        assert network.wiring is not None
+        self.wiring, self.complete = network.wiring, bool(models)
+        self.tolerance = 1e-8 + min(300 * network.guard, 2e-3)
+        probe = self.wiring.probe
+        self.m = m = self.wiring.batch[1].shape[1]
+        named = [*self._forward(), *(pair for model in models for pair in _of(network, model))]
+        named += [("parameter", value) for value in probe.values]
+        if 1 < m <= _ONE_BY_ONE and network.subject.examples:
+            named += [*_by_example(named, m)]
+        rows = sorted((*_marks(value), name) for name, value in named if np.isfinite(value).all())
+        self._rows, self._keys = rows, [row[0] for row in rows]
+        self._named = named
+        n = len(self.wiring.batch[1])
+        self.scales = [a / b for a in (1, 2, 0.5) for b in (1, m, m * n, n)]
+        self._numbers: tuple[Array, list[str]] | None = None
+
+    def _forward(self) -> Iterator[tuple[str, Array]]:
+        """Yield what each layer that was recognised might pass on, and a loss make of that."""
+        (X, Y), chain = self.wiring.batch, self.wiring.chain
+        yield from (("A0", X), ("A0", _with_ones(X)), ("Y", Y), ("Y", 1 - Y))
+        theta = np.concatenate([value.ravel() for value in self.wiring.probe.values])
+        for l, layer in enumerate(chain.layers if chain else (), start=1):
+            b = layer.b.of(theta) if layer.b else np.zeros(1)
+            subtracted = layer.b is not None and layer.b.sign < 0
+            Z = layer.Z - 2 * b if subtracted else layer.Z
+            yield from ((f"Z{l}", each) for each in (Z, layer.Z - b))
+            yield from (("parameter", each) for each in (b, layer.W.of(theta)))
+            for shifted in (Z, Z - Z.max(axis=0), Z - Z.max()):
+                yield from (("part", each) for each in (shifted, np.exp(shifted)))
+                yield "part", np.exp(shifted).sum(axis=0)
+            yield from (("part", each) for each in (Z > 0, Z <= 0, np.exp(-Z), 1 + np.exp(-Z)))
+            open_ended = layer.activation in (OWN, "identity") or layer.A is None
+            for one in textbook_activations(layer, _CURVES) if open_ended else (layer,):
+                assert one.A is not None
+                yield from ((f"A{l}", each) for each in (one.A, _with_ones(one.A)))
+                if one.A.shape == Y.shape:
+                    yield from (("loss", each) for each in _losses(one.A, Y))
+            if layer.mask is not None:
+                yield "part", layer.mask
+
+    def match(self, value: Any) -> Match | None:
+        """Return the true value that `value` is a multiple of, or that it is a step along."""
+        array = np.asarray(value, dtype=float)
+        if array.size == 1:
+            return self._number(array.item())
+        if found := self._array(array):
+            return found
+        for before in self.wiring.probe.values:
+            if before.shape == array.shape and (found := self._array(before - array)):
+                return replace(found, name=f"step {found.name}")
+        return None
+
+    def match_any(self, value: Any) -> Match | None:
+        """Return a match for the first of the arrays in a value that has one."""
+        return next(filter(None, (self.match(leaf) for _, _, leaf in leaves(value))), None)
+
+    def _array(self, array: Array) -> Match | None:
+        mark, norm, total = _marks(array)
+        if not mark > 0:
+            return None
+        first = bisect.bisect_left(self._keys, mark * (1 - self.tolerance))
+        last = bisect.bisect_right(self._keys, mark * (1 + self.tolerance))
+        found = [
+            Match(name, math.copysign(norm / size, total * sum_ if abs(sum_) > 1e-9 * size else 1))
+            for _, size, sum_, name in self._rows[first:last]
+        ]
+        return min(found, key=lambda m: (abs(m.factor - 1) > 1e-6, m.name == "part"), default=None)
+
+    def _number(self, value: float) -> Match | None:
+        if self._numbers is None:
+            small = [(name, np.ravel(v)[:2000]) for name, v in self._named]
+            numbers = np.abs(np.concatenate([v for _, v in small]))
+            names, order = [name for name, v in small for _ in v], np.argsort(numbers)
+            self._numbers = numbers[order], [names[i] for i in order]
+        numbers, names = self._numbers
+        if not math.isfinite(value) or value == round(value):
+            return None
+        for scale in self.scales:
+            wanted = abs(value) / scale
+            at = int(numbers.searchsorted(wanted * (1 - 1e-8)))
+            if at < len(numbers) and numbers[at] <= wanted * (1 + 1e-8):
+                return Match(names[at], scale)
+        return None
+
+
+def _with_ones(A: Array) -> Array:
+    return np.vstack([A, np.ones_like(A[:1])])
+
+
+def _losses(A: Array, Y: Array) -> Iterator[Array]:
+    yes, no = Y * np.log(A), (1 - Y) * np.log(1 - A)
+    yield from (np.log(A), np.log(1 - A), A - Y, np.exp(yes + no), (Y * A).sum(axis=0))
+    for terms in (yes, no, yes + no, (A - Y) ** 2):
+        yield from (terms, terms.sum(axis=0), terms.sum(axis=1), terms.sum(keepdims=True))
+
+
+def _of(network: Bound, model: Model) -> Iterator[tuple[str, Array]]:
+    """Yield the values of a model's backward pass, scaled as for a mean loss."""
+    assert network.wiring is not None
+    wiring, masks = network.wiring, network.masks
+    params, (X, Y) = Translator(wiring).named(list(wiring.probe.values)), wiring.batch
+    cache, L = textbook.forward(model, params, X, masks), len(model.activations)
+    yield "loss", np.array(textbook.cost(model, params, X, Y, masks))
+    scale = model.scale
+    plain = replace(model, scale=1.0, lambd=0.0, bias_lambd=0.0)
+    full = replace(plain, lambd=model.lambd / scale, bias_lambd=model.bias_lambd / scale)
+    for each in dict.fromkeys((full, plain)):
+        grads = textbook.gradients(each, params, X, Y, masks)
+        # Without its penalty a gradient is a step on the way, and not the end.
+        prefix = "" if each is full or each == full else "bare "
+        yield from ((prefix * (name[1] in "Wb") + name, value) for name, value in grads.items())
+        joined = [
+            np.append(grads[f"dW{l}"], grads.get(f"db{l}", [])) for l in range(1, L + 1)
+        ]  # a bias column, and a flat vector
+        yield from ((f"{prefix}dW{l}", value) for l, value in enumerate(joined, start=1))
+        yield f"{prefix}dW", np.concatenate(joined)
+    for l, name in enumerate(model.activations, start=1):
+        dZ, W = grads[f"dZ{l}"], params[f"W{l}"]
+        yield f"A{l}", cache[f"A{l}"]
+        yield f"dA{l - 1}", W.T @ dZ
+        if np.size(b := params.get(f"b{l}", ())) == len(W):
+            yield f"dA{l - 1}", np.column_stack([W, b]).T @ dZ
+        if name in refnn.ACTIVATIONS:
+            yield f"slope{l}", model.network.activation(name).slope(cache[f"Z{l}"])
+
+
+def _by_example(named: list[tuple[str, Array]], m: int) -> Iterator[tuple[str, Array]]:
+    """Yield each example's own values, for code that takes them one at a time."""
+    tables = [(name, value) for name, value in named if value.ndim == 2 and value.shape[1] == m]
+    yield from ((name, one) for name, value in tables if len(value) > 1 for one in value.T)
+    for name, dZ in (pair for pair in tables if pair[0].startswith("dZ")):
+        l = int(name[2:])
+        for A in [value for other, value in tables if other == f"A{l - 1}"][:2]:
+            yield from ((f"dW{l}", np.outer(*pair)) for pair in zip(dZ.T, A.T, strict=True))
