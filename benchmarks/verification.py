@@ -32,6 +32,7 @@ class Trial:
 
     network: refnn.Network
     initialiser: str
+    seed: int
     error: float
     raw_error: float
     verdict: str
@@ -60,7 +61,9 @@ def verify(network: refnn.Network, initialiser: str, seed: int) -> Trial:
         errors.append(0.0 if gap <= floors[key] else (gap - floors[key]) / size)
         raw_errors.append(gap / size if size > 100 * floors[key] else 0.0)
     verdict = str(differences(subject, case).verdict)
-    return Trial(network, initialiser, float(np.max(errors)), float(np.max(raw_errors)), verdict)
+    return Trial(
+        network, initialiser, seed, float(np.max(errors)), float(np.max(raw_errors)), verdict
+    )
 
 
 def gap_to_scikit_mlp(hidden: str, output: str) -> float:
@@ -173,9 +176,9 @@ def main() -> None:
         ),
         *_table("Depth", trials, lambda t: len(t.network.activations)),
     ]
-    if unpassed:
-        lines += ["", "## Not passed with Xavier or He", ""]
-        lines += [f"- {t.verdict}: `{t.network}`, {t.initialiser}" for t in unpassed]
+    if misses := [t for t in trials if t.verdict == "fail" or t in unpassed]:
+        lines += ["", "## Misses", ""]
+        lines += [f"- {t.verdict}: `{t.network}`, {t.initialiser}, seed {t.seed}" for t in misses]
     REPORT.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 

@@ -51,12 +51,13 @@ def test_a_fault_fails_the_selected_tests_with_a_way_to_reproduce_it(project):
     assert "draw(subject, (1, 1, 1), m=2, seed=0)" in output
 
 
-def test_a_fault_in_a_file_is_shown_at_its_line(project):
+def test_a_fault_in_a_file_fails_with_the_audits_report(project):
     net = project / "net.py"
     net.write_text(net.read_text().replace("dZ1 @ X.T / m", "dZ1 @ X.T"))
     output, outcomes = run(project, "test_by_path.py::test_net::gradients")
     assert list(outcomes.values()) == ["failure"]
-    assert '"dW1": dZ1 @ X.T,' in output
+    assert "net.py   2 layers" in output
+    assert "error[" in output
 
 
 def test_the_profile_sets_the_number_of_examples(project):
