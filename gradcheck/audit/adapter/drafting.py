@@ -1,0 +1,170 @@
+"""Write an adapter, filled in as far as discovery got."""
+
+import ast
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from gradcheck.audit.adapter.rehearsal import Rehearsal
+from gradcheck.audit.adapter.script import Script, names_in
+from gradcheck.audit.adapter.sketch import Body, Sketch, written
+from gradcheck.audit.adapter.subjects import BLANK
+from gradcheck.audit.bind.bound import bound
+from gradcheck.audit.bind.discover import Discovery, discover, executed, variants
+from gradcheck.audit.bind.plans import Plan, drafts, plans
+from gradcheck.audit.bind.program import Program
+from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.runner import Runner
+from gradcheck.audit.bind.search import search
+from gradcheck.audit.bind.wiring import Wiring
+from gradcheck.audit.judge.network import judge
+from gradcheck.audit.load import Submission
+from gradcheck.audit.obstacles import obstacles
+from gradcheck.audit.settings import Settings
+
+_MOST_NETWORKS, _MOST_DRIVERS, _MOST_LISTED = 4, 8, 30
+_KNOBS = {"penalty": ("lambd", 0.0), "keep": ("keep_prob", 1.0), "drop": ("drop_prob", 0.0)}
+
+
+def draft(submission: Submission) -> str:
+    """Return the text of an adapter for a submission. What is not known is left as FILL_IN."""
+    program = Program(submission)
+    found = discover(program, seed=0)
+    sketches = [_sketch(wiring) for wiring in found.wirings[:_MOST_NETWORKS]] or [_guess(found)]
+    remarks = (
+        [] if found.wirings else [f"The audit says: {o.finding.message}." for o in obstacles(found)]
+    )
+    if any(sketch.blanks for sketch in sketches):
+        remarks += _catalogue(program)
+    return written(sketches, remarks)
+
+
+def _composed(program: Program) -> Iterator[Plan]:
+    """Yield plans that call the author's functions one by one, with no loop between."""
+    every = (each for source in program.submission.sources for each in drafts(program, source))
+    ours = [each for each in every if each.origin == "composed"]
+    ours.sort(key=lambda each: -len(each.block))
+    for each in ours[:_MOST_DRIVERS]:
+        yield next(plans(program, each))
+
+
+def _steps(wiring: Wiring) -> Iterator[Wiring]:
+    """Yield wirings that run the same products as this one."""
+    program = wiring.runner.program
+    products = {
+        n for tree in program.outline.trees.values() for n in program.outline.facts(tree).products
+    }
+    yield wiring
+    for plan in _composed(program):
+        other = search(program, plan, 0)
+        sound = isinstance(other, Wiring) and other.quality >= wiring.quality
+        if (
+            sound
+            and isinstance(other, Wiring)
+            and executed(other) & products == executed(wiring) & products
+        ):
+            yield other
+
+
+def _sketch(wiring: Wiring) -> Sketch:
+    """Return the fullest adapter for a network that discovery wired."""
+    best = None
+    for step in filter(_is_callable, _steps(wiring)):
+        with suppress(Exception):  # the lines may need what only discovery can stand in for
+            sketch = _rehearsed(step)
+            if wiring.moves:
+                sketch.bodies.setdefault("step", Body())
+            best = sketch if best is None or sketch.blanks < best.blanks else best
+            if not sketch.blanks:
+                break
+    if best and best.blanks and judge(bound(wiring), Settings()).verdict:
+        # What passed without an adapter may be left out, so that the rest runs.
+        best.omitted = [k for k in ("cost", "step") if best.bodies.get(k) == Body()]
+        best.omitted = (
+            best.omitted if {"gradients", "step"} & best.bodies.keys() - {*best.omitted} else []
+        )
+        best.bodies = {k: body for k, body in best.bodies.items() if k not in best.omitted}
+    return best or _blank(wiring.runner, bound(wiring).sizes)
+
+
+def _is_callable(wiring: Wiring) -> bool:
+    """Tell whether calls alone take one step. An adapter must not hold a copy of the arithmetic."""
+    plan, program = wiring.runner.plan, wiring.runner.program
+    facts = [program.outline.facts(node) for node in plan.draft.block]
+    taken = (name for f in facts for call in f.calls for name in program.outline.signature(call))
+    loop = program.sites[wiring.probe.lap.site].node
+    over_data = (
+        loop in plan.draft.block
+        and plan.data.keys() & program.outline.facts(getattr(loop, "iter", loop)).reads
+    )
+    once = loop is plan.loop or bool(over_data) or "epochs" in map(role, taken)
+    return once and not any(fact.products for fact in facts)
+
+
+def _rehearsed(wiring: Wiring) -> Sketch:
+    switched = ((key, other) for key, _, other in variants(wiring, 0) if key in _KNOBS)
+    offered = {key: other.runner.options[key] for key, other in switched}
+    runner = replace(wiring.runner, options={key: _KNOBS[key][1] for key in offered})
+    wiring = replace(wiring, probe=replace(wiring.probe, runner=runner))
+    knobs = {_KNOBS[key][0]: (_KNOBS[key][1], on) for key, on in offered.items()}
+    sketch = Rehearsal(wiring, knobs).sketch()
+    drops = [f"{name} != {off}" for name, (off, _) in knobs.items() if name != "lambd"]
+    if drops or bound(wiring).subject.dropout:
+        sketch.settings["dropout"] = " or ".join(drops) or "True"
+    named = ", ".join(f"{name}={{{name}}}" for name in knobs)
+    sketch.settings |= {"name": f'f"{named}"'} if knobs else {}
+    return sketch
+
+
+def _blank(runner: Runner | None, sizes: tuple[int, ...] = ()) -> Sketch:
+    sketch = Sketch(bodies=dict.fromkeys(("forward", "cost", "gradients"), Body()))
+    sketch.settings = {"sizes": repr(sizes or (6, 5, 1))}
+    sketch.settings |= {"labels": '"one-hot"'} if runner and runner.form.n_y > 1 else {}
+    return sketch
+
+
+def _guess(found: Discovery) -> Sketch:
+    """Return an adapter by names alone, for code that does not run."""
+    if not found.lost:
+        return _blank(None)
+    runner = found.lost[0].misses[0].runner
+    form, plan = runner.form, next(_composed(found.program), None)
+    sketch = _blank(runner, (form.n_x, *form.hidden, form.n_y))
+    if plan is None:
+        return sketch
+    script = Script(replace(runner, plan=plan), {})
+    block = script.block
+    given = [n for n in names_in(block, ast.Load) if n in names_in(script.setup, ast.Store)]
+    as_in_the_course = form.layout == "columns" and [role(n) for n in given] == ["params"]
+    if as_in_the_course and f"{given[0]}." not in "".join(block):
+        sketch.build = [f"{given[0]} = params"]
+    else:
+        making = [line for line in script.setup if {*given} & {*names_in([line], ast.Store)}]
+        sketch.build = [*making, f"{BLANK}  # copy params into {', '.join(given) or 'the network'}"]
+    turn = ".T" * (form.layout == "rows")
+    for kind, pattern, meant in (
+        ("forward", "forward|feed", "output"),
+        ("cost", "cost|loss", "cost"),
+        ("gradients", plan.draft.name, "grads"),
+    ):
+        at = (n for n, line in enumerate(block) if re.search(rf"(?i)\.\w*({pattern})\w*\(", line))
+        if (last := next(at, None)) is not None:
+            made = sorted(names_in([block[last]], ast.Store), key=lambda name: role(name) != meant)
+            result = made[0] + turn * (kind == "forward") if made else BLANK
+            sure = kind != "gradients" or as_in_the_course
+            sketch.bodies[kind] = Body(block[: last + 1], result if sure else BLANK)
+    return sketch
+
+
+def _catalogue(program: Program) -> list[str]:
+    """List what there is to call."""
+    listed = [
+        f"{f'{d.owner.name}.' if d.owner else ''}{d.name}({', '.join(d.parameters)})"
+        for same in program.outline.definitions.values()
+        for d in same
+        if isinstance(d.node, ast.FunctionDef)
+    ]
+    if not listed:
+        return ["The code has no functions, and an adapter can only call functions."]
+    return [f"The code defines {', '.join([*dict.fromkeys(listed)][:_MOST_LISTED])}."]
