@@ -95,6 +95,9 @@ def _returned(definition: Definition) -> list[str]:
 
 def _widths(names: list[str]) -> dict[str, str]:
     """Guess which sizes an initialiser's arguments are, where their names do not say."""
+    if numbered := [name for name in names if role(name) == "sizes" and re.search(r"\d", name)]:
+        last = "n_h" if any(role(name) == "n_y" for name in names) else "n_y"
+        return {name: f"n_h{i}" for i, name in enumerate(numbered)} | {numbered[-1]: last}
     hidden = [i for i, name in enumerate(names) if role(name) == "n_h"]
     if hidden:  # beside a hidden width, `inputs` and `outputs` are widths too
         vague = [n for n in names if role(n) in (None, "x", "y", "output") and len(n) > 1]
@@ -225,8 +228,9 @@ class _Script:
             return self.roles[meant]
         if meant == "params":
             self.bound[name.lower()] = f"{name}_"
+            keyed = re.search(rf"\b{name}\[['\"]", self.goal.source.text)
             self.roles.setdefault("params", f"{name}_")
-            self.setup.append(f"{name}_ = course_parameters({name!r})")
+            self.setup.append(f"{name}_ = course_parameters({'parameters' if keyed else name!r})")
             return f"{name}_"
         return None if meant in _PASSED else f"{name}_"
 

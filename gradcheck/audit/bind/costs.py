@@ -54,6 +54,8 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
     """Return the costs that the step reports: at most one from a logarithm, one from a square."""
     taps = probe.undoing(probe.values)
     base = probe.run(taps=taps, tail=tail)
+    if tail and (base.error or base.after is None):
+        base, tail = probe.run(taps=taps), False
     events = base.events
     if not all(map(np.array_equal, base.after or (), probe.values)):
         # The update cannot be cancelled, so only what comes before it counts.
@@ -62,6 +64,7 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
     updates = {place(event) for event in probe.updates if event}
     updated = next((i for i, e in enumerate(events) if place(e) in updates), len(events))
     position = {place(event): i for i, event in enumerate(base.events)}
+    plain = set(map(place, probe.trial.events))
     (n, m), costs = Y.shape, []
     for logarithmic in (True, False):
         cost = None
@@ -79,7 +82,7 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
                 visits = [e for e in base.events if (e.site, e.path) == (event.site, event.path)]
                 back = sum(visit.visit >= event.visit for visit in visits)
                 back, scales = (back, scales) if whole else (0, scales and (1.0, 1 / m))
-                late = position[place(visits[-1])] >= base.within
+                late = place(visits[-1]) not in plain
                 undone = late or position[place(event if whole else visits[-1])] > updated
                 here = Cost(event.site, back, event.path, logarithmic, scales, undone, late)
                 if probe.site(event).kind == "return" or _is_called_cost(probe.site(event)):

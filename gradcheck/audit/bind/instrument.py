@@ -7,6 +7,7 @@ import ast
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, cast
 
+from gradcheck.audit.bind.roles import role
 from gradcheck.audit.load import Source
 
 Kind = Literal["part", "assign", "store", "return", "loop", "call"]
@@ -78,6 +79,17 @@ def _factors(node: ast.expr) -> list[str]:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
         return _factors(node.left) + _factors(node.right)
     return [node.id] if isinstance(node, ast.Name) else []
+
+
+def _is_report(node: ast.If) -> bool:
+    """Tell whether an `if` only prints or notes progress, every so often or on request."""
+    tested = list(ast.walk(node.test))
+    if not any(isinstance(n, ast.Mod) or role(last_name(n)) == "flag" for n in tested):
+        return False
+    inside = [n for statement in node.body for n in ast.walk(statement)]
+    reports = any(isinstance(n, ast.Call) and callee(n) in ("print", "append") for n in inside)
+    changes = any(isinstance(getattr(n, "target", n), ast.Attribute | ast.Subscript) and isinstance(n, ast.AugAssign) for n in inside)
+    return reports and not changes and not node.orelse
 
 
 def _without_files(node: ast.Try) -> list[ast.stmt]:
@@ -181,6 +193,10 @@ class Instrumenter:
             return [_at(node, ast.Pass())]  # the body of a function, run as a script
         if isinstance(node, ast.AnnAssign) and node.value and self.function:
             node = _at(node, ast.Assign([node.target], node.value))
+        if isinstance(node, ast.If) and _is_report(node):
+            site, report = self._site(node, "part"), self._copy(node)
+            report.test = _hook("report", node, site, report.test)
+            return [report]
         if isinstance(node, ast.Try) and (fallback := _without_files(node)):
             return self.block(fallback)
         if isinstance(node, ast.Assign):

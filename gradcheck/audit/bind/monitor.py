@@ -64,7 +64,7 @@ class Monitor:
 
     def hooks(self) -> dict[str, Any]:
         """Return the names that instrumented code needs."""
-        names = ("value", "assign", "draw", "skip", "call", "loop", "lap")
+        names = ("value", "assign", "draw", "skip", "report", "call", "loop", "lap")
         return {f"_gc_{name}": getattr(self, name) for name in names}
 
     def enter_block(self, *, written_out: bool) -> None:
@@ -107,6 +107,9 @@ class Monitor:
             self.absent = self.absent or str(error)
         absent = Absent(str(error))
         return self.assign(site, absent) if isinstance(self.sites[site].node, ast.Assign) else None
+
+    def report(self, site: int, due: Any) -> Any:
+        return due
 
     def call(self, site: int, function: Any) -> Any:
         if self.supply is None:
@@ -218,6 +221,8 @@ class Survey(Monitor):
         return False
 
     def _again(self, watched: Round, count: int) -> None:
+        if self.absent and count > 3:
+            raise Stop
         if count == 2:
             self._close(watched)
         elif count == 3 and watched.after:
@@ -257,8 +262,8 @@ class Trial(Monitor):
     """Sets the parameters, lets one step run, and reads them back.
 
     It records the values at the sites in `watch`, or at all sites if that is None, and passes the
-    values at `taps` through the given functions. With `tail`, the program goes on after the step
-    with its loops cut short. With `steps` = 2, it is the second step that counts.
+    values at `taps` through the given functions. With `tail`, progress reports are all due, and
+    the program goes on after the step with its loops cut short. With `steps` = 2, it is the second step that counts.
     """
 
     def __init__(
@@ -314,6 +319,9 @@ class Trial(Monitor):
         if self.after is not None and self.loops[-1][1] > 5000:
             raise Stop
         return len(self.loops) <= self._leaving
+
+    def report(self, site: int, due: Any) -> Any:
+        return due or (self.tail and self.tracing)
 
     def _begin(self) -> None:
         self.frames, self._depth = _frames(), len(self.loops)

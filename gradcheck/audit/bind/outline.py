@@ -147,10 +147,10 @@ class Outline:
                 found.binds.add(node.id)
             return
         if kind is ast.Attribute or kind is ast.Subscript:
-            if kind is ast.Attribute:
-                found.attributes.add(node.attr)
             if type(node.ctx) is not ast.Load:
                 found.touches.add(root(node) or "")
+            elif kind is ast.Attribute:
+                found.attributes.add(node.attr)
         elif kind is ast.Call:
             found.calls.append(node)
             if tag(node) == "product":

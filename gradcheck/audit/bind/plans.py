@@ -209,6 +209,12 @@ def _suspects(outline: Outline, draft: Draft, setup: list[ast.stmt]) -> dict[str
     calls = [call for node in draft.block for call in outline.facts(node).calls]
     calls += [c for node in made for c in outline.facts(node).calls if outline.is_class(callee(c))]
     inside = {name for node in draft.block for name in outline.facts(node).reads}
+    built = {
+        name
+        for node in made
+        if isinstance(node.value, ast.Call) and outline.is_class(callee(node.value))
+        for name in outline.facts(node).binds
+    }
     counters = {n.targets[0].id for n in draft.before if _is_counter(n)}
     found: dict[str, Role | None] = {}
     for node in draft.block:
@@ -235,7 +241,7 @@ def _suspects(outline: Outline, draft: Draft, setup: list[ast.stmt]) -> dict[str
         name: meant
         for name, meant in found.items()
         if meant in (*DATA, None, "output")
-        and name not in code | counters
+        and name not in code | counters | built
         and (meant or name in bound - imported)
         and (name not in changed or (meant and _read_first(outline, draft.block, name)))
     }

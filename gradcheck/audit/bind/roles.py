@@ -50,6 +50,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("sizes", r"architecture|^(nn|net|network)_(structure|shape|sizes?|dims|layers)$"),
     ("n_h", rf"{_counted(_HIDDEN)}|^(nh|nhid|hidden|hdim|nn_hdim|hnodes|hiddennodes|nhidden)$"),
     ("n_h", r"^hid(den)?_?(layers?|size|s|n|d)$"),
+    ("n_h", r"^(n|num|number_of|no_of)_(neurons?|units|nodes)$|^(neurons?|units|nodes)_(num|count)"),
     ("m", rf"^m(_train)?$|{_counted(_EXAMPLES)}"),
     ("grads", r"grad|nabla|deriv|^d_?(w|b|theta|weights?|bias|biases)$|^deltas?_(w|b)"),
     ("cache", r"cache|memory|memo|^store$|forward_(values|vars|pass)|^activations$"),

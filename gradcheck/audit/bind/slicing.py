@@ -42,7 +42,7 @@ def needed(
             positions = [p for p in later if p < len(after) or _is_code(script[p])][:1]
         for position in reversed(positions):
             node = script[position]
-            if not _is_code(node) and outline.trains(node):
+            if not _is_code(node) and node.lineno and outline.trains(node):
                 continue
             kept.add(position)
             # A function reads its globals when it is called, not where it is defined.

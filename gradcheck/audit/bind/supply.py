@@ -143,6 +143,8 @@ class Supply:
         rng = np.random.default_rng(0)
         made = {key: rng.normal(size=shape) for key, shape in course_shapes(sizes).items()}
         joined = [np.hstack([made[f"b{l}"], made[f"W{l}"]]) for l in range(1, len(sizes))]
+        if self.form.layout != "columns":
+            made = {key: v.T.copy() if key[0] == "W" else v.ravel() for key, v in made.items()}
         if name in ("w", "W", "weights") or (name == "theta" and not self.form.hidden):
             return rng.normal(size=(self.form.n_x, self.form.n_y))
         if name in ("b", "bias"):
