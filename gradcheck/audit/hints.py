@@ -34,7 +34,10 @@ def reveal(audit: Audit, hints: Hints) -> Audit:
         return replace(
             audit,
             findings=(Finding("fault", "error", "the network's code has a fault"),),
-            networks=tuple(replace(network, rows=(), curve=()) for network in audit.networks),
+            networks=tuple(
+                replace(network, rows=(), curve=(), wiring=(), assumed=())
+                for network in audit.networks
+            ),
             listings=(),
         )
     # A warning beside an error often describes the same slip, so only errors are placed.

@@ -80,7 +80,7 @@ def curve(network: Network) -> Markup:
     ticks = range(left, right + 1, math.ceil((right - left) / 4))
     parts += (_label(at(x, low)[0], 144, _power(x)) for x in ticks)
     line = " ".join("{:.1f},{:.1f}".format(*at(x, y)) for x, y in points)
-    kind = network.stages.get("backward", network.verdict)
+    kind = worst(map(words.row_verdict, network.rows))
     parts.append(f'<polyline class="{kind}" points="{line}"/>')
     return _svg(248, 150, "Relative error against the finite-difference step", parts)
 

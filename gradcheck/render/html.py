@@ -44,7 +44,8 @@ def report(results: Results, cards: list[Markup] | None = None) -> str:
         .render(
             results=results,
             groups=groups,
-            rows=zip(audits, member_of, cards or map(card, audits), strict=True),
+            rows=zip(audits, member_of, strict=True),
+            cards=cards or map(card, audits),
             grades=[audit.grade for audit in audits if audit.grade],
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -11,7 +11,7 @@ from tests.render.audits import FAILED, PASSED, SLOPE, UNKNOWN
 
 AUDIT = replace(FAILED, findings=(SLOPE, Finding("odd-shape", "warning", "transposed")))
 FIRST_SHOWN = {
-    "place": ["W2.T", "line 4", "dW1"],
+    "place": ["W2.T", "line 4", "dW1", "forward(X, parameters)"],
     "cause": ["wrong-slope", "first wrong", "slope of tanh", "0.207", "0.77", "odd-shape"],
     "fix": ["(1 - A1**2)"],
 }

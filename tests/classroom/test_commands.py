@@ -98,7 +98,7 @@ MISBEHAVIOURS = {
     "exit": "import sys; sys.exit(0)",
     "prompt": "input('rate? ')",
     "flood": "while True: print('x' * 100_000)",
-    "hog": "hoard = [np.ones(10**7) for _ in range(1000)]",
+    "hog": "hoard = np.ones(10**9)",
     "fake": """import os; print('{"verdict": "pass"}', flush=True); os._exit(0)""",
 }
 

@@ -18,7 +18,7 @@ from tests.render.audits import FAILED, PASSED, SLOPE, UNKNOWN, saying
 
 HOSTILE = [
     "<script>alert(1)</script>",
-    "\"'><img src=x onerror=alert(1)>`<img>`</template>]]>",
+    "\"'><img src=x onerror=alert(1)>`<img>`</script><!--]]>",
     "=cmd|' /C calc'!A0",
     " @SUM(1);-2",
     "::error::x\n::warning::y\r::stop-commands::z ##[error]x",

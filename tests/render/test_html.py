@@ -12,7 +12,7 @@ from gradcheck.render import charts, html
 from tests.render.audits import FAILED, NETWORK, PASSED, SLOPE, UNKNOWN, saying
 
 SIGN = replace(FAILED, findings=(replace(SLOPE, code="wrong-sign", stage="forward"),))
-ATTACK = "<img src=x onerror=alert(1)></template><script>alert(1)</script>"
+ATTACK = "<img src=x onerror=alert(1)></script><!--<script>alert(1)</script>"
 CLASS = {"Zoë": PASSED, "Bob": FAILED, "Ann": UNKNOWN, "Cy": SIGN, "Dee": FAILED}
 
 
@@ -57,7 +57,7 @@ def test_a_class_can_be_filtered_searched_sorted_and_opened(visit):
     assert page.locator("#detail details mark").inner_text() == "Z1"
     assert page.locator("#detail svg").count() == 3
 
-    page.locator(".groups button").first.click()
+    page.locator(".groups .fail").first.click()
     assert names() == ["Bob", "Dee"]
     page.click("#clear")
     page.click(".tiles .inconclusive")

@@ -13,7 +13,7 @@ function select(row) {
   selected?.removeAttribute("aria-current");
   selected = row;
   row?.setAttribute("aria-current", "true");
-  $("detail").replaceChildren(row?.querySelector("template").content.cloneNode(true) ?? "");
+  $("detail").innerHTML = row ? $(`card-${row.id}`).text : "";
   $("detail").scrollTop = 0;
   for (const line of $("detail").querySelectorAll("details pre:has(mark)")) {
     line.scrollTop = line.querySelector("mark").parentElement.offsetTop - line.clientHeight / 2;
