@@ -22,7 +22,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "tests/data/submissions"
 RIGHT, WRONG = SAMPLES / "c04/week4_steps.ipynb", SAMPLES / "c01/planar_classifier.ipynb"
-ROUNDS, SLOW_SECONDS = 5, 3.0
+ROUNDS, ROW_SECONDS = 5, 4.0  # a row with no target stops early once it has taken this long
 OVER_JAX, OVER_CLEAN, OUTPUT_MB = 1.5, 1.25, 50
 HEAVY = ("numpy", "jax", "hypothesis", "IPython", "rich", "jinja2", "yaml", "fissix", "pytest")
 
@@ -32,9 +32,10 @@ jax.jit(jax.grad(cost))(jnp.ones((3, 4)), jnp.ones((4, 5))).block_until_ready()"
 CHECK = """import gradcheck, numpy as np
 x = np.random.default_rng(0).normal(size={size})
 gradcheck.assert_gradients(lambda x: np.sum(np.tanh(x)), lambda x: 1 - np.tanh(x) ** 2, x)"""
-COMPARE = """import gradcheck, refnn
+COMPARE = """import refnn
+from gradcheck.compare import compare
 from gradcheck.subject import reference
-assert gradcheck.compare(reference(refnn.Network(("tanh", "sigmoid")))).verdict"""
+assert compare(reference(refnn.Network(("tanh", "sigmoid")))).verdict"""
 OTTER_TEST = """OK_FORMAT = True
 test = {"name": "cost", "points": 1, "suites": [{"type": "doctest", "cases": [{"code":
     ">>> round(float(compute_cost(np.full((1, 2), 0.5), np.ones((1, 2)))), 3)\\n0.693"}]}]}
@@ -171,7 +172,7 @@ def main() -> None:
         right.run(folder)  # writes bytecode
         for _ in range(ROUNDS):  # in turn, so that a busy spell slows all alike
             for row in rows:
-                if sum(row.seconds) < SLOW_SECONDS * ROUNDS:
+                if sum(row.seconds) < ROW_SECONDS or row in (jax, right, wrong, pictures, printed):
                     row.seconds.append(row.run(folder))
     first, second = in_kernel()
     heavy = heavy_imports("-m", "gradcheck", "--help") + heavy_imports("-c", "import gradcheck")
