@@ -54,9 +54,9 @@ def seconds(call, repeats):
     """Return the median time of `call(seed)`, and what the calls returned."""
     times, answers = [], []
     for seed in range(repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         answers.append(call(seed))
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return float(np.median(times)), answers
 
 
@@ -181,7 +181,7 @@ def main() -> None:
         "check_speed",
         "Speed and memory of `check`",
         targets,
-        "Right ReLU networks with two hidden layers, on one thread; median times in ms. Both"
+        "Right ReLU networks with two hidden layers, on one thread; median CPU times in ms. Both"
         " checkers call the same NumPy functions. The targets at a million use 128 examples; the"
         " other batch sizes show how the share of `check`'s own work depends on the cost of `f`.",
         table(["Parameters", "Examples", "`check`", "torch, fast", "`grad` + 2 `f`"], times),

@@ -3,15 +3,18 @@
 import warnings
 from collections import Counter
 
+import numpy as np
 import torch
 
 from benchmarks import check_families, zoo
+from benchmarks.check_mixtures import mixture
 from benchmarks.check_report import table, write
 from benchmarks.peers import PEERS
 from gradcheck import check
 
 SEEDS = 20
-PEER_SEEDS = 3  # on the further families, where the peers' entry-by-entry modes are slow
+MIXTURES = 500
+PEER_SEEDS = 1  # on the further families, where the peers' entry-by-entry modes are slow
 
 
 def verdict(checker, case, seed):
@@ -64,6 +67,29 @@ def section(name, source, peer_seeds):
     return targets, [text, table(["Family", "`check`, inconclusive", *scores], rows)]
 
 
+def mixtures():
+    """Return the targets for random mixtures, where nobody knows which cases are decidable."""
+    counts = Counter()
+    for seed in range(MIXTURES):
+        _, f, good, bad, x, wrong = mixture(np.random.default_rng([1, seed]))
+        if not np.isfinite(f(x)):
+            continue
+        right, faulty = (check(f, grad, x, seed=seed) for grad in (good, bad))
+        (key,) = wrong
+        array, error = faulty.arrays[[*x].index(key)], np.linalg.norm(bad(x)[key] - good(x)[key])
+        size = 1 if "absolute" in array.note else np.linalg.norm(good(x)[key])
+        counts["pairs"] += 1
+        counts["alarm"] += right.verdict == "fail"
+        counts["unsure"] += right.verdict == "inconclusive"
+        counts["miss"] += bool(array.verdict and error > array.sharpness * size)
+    alarms, misses, pairs = counts["alarm"], counts["miss"], counts["pairs"]
+    unsure = f"{counts['unsure'] / pairs:.1%} of right cases inconclusive"
+    return [
+        ("Random mixtures: no false alarm", f"{alarms} in {pairs}; {unsure}", not alarms),
+        ("Random mixtures: no miss above the stated sharpness", f"{misses} in {pairs}", not misses),
+    ]
+
+
 def main() -> None:
     """Write the report."""
     warnings.simplefilter("ignore")
@@ -73,11 +99,12 @@ def main() -> None:
     write(
         "check_zoo",
         "Verdicts on hard cases",
-        targets + more_targets,
+        targets + more_targets + mixtures(),
         "Cells are false alarms / misses: right gradients rejected or crashed on, and wrong ones"
         " accepted. A few cases are marked undecidable, because the values of `f` cannot settle"
         " them; `inconclusive` is a right answer there, but does not count as both twins right."
-        " `check` was developed against both sets of cases.",
+        " `check` was developed against both sets of cases. The random mixtures combine kinks,"
+        " edges, scales, offsets and rounding, on seeds that development did not use.",
         *body,
         *more,
     )

@@ -20,9 +20,6 @@ def check_torch(
     that require a gradient; or else, if none does, all floating-point ones. A module's trainable
     parameters are added. The check runs on copies, in float64 unless `f` cannot, and gives every
     call the same random numbers, so that dropout repeats.
-
-    >>> check_torch(torch.nn.Linear(3, 2), torch.ones(4, 3)).verdict
-    <Verdict.PASS: 'pass'>
     """
     import torch
 

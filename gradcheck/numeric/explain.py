@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradcheck.numeric.group import Group
-from gradcheck.numeric.line import REFUTES, Line
+from gradcheck.numeric.line import REFUTES, WIDTH, Line
 from gradcheck.numeric.result import Mismatch
 from gradcheck.numeric.tree import Array
 from gradcheck.numeric.vectors import SPREAD, direction, dot, norm, rms
@@ -61,10 +61,12 @@ def explain(line: Line) -> Fault:
     while True:
         i = _halve(line, rest, left) if errors is None else int(np.argmax(np.abs(errors)))
         entry = Line(group.part(slice(i, i + 1)), np.ones(1), line if group.count > 1 else None)
-        entry.measure(abs(left) / 1e3)
+        entry.measure(abs(left) / 1e3, stairs=line.best.rungs == WIDTH)
         wrong = refutes(entry, expected=True)
         if not found:
-            confirmed, likely = wrong, abs(entry.gap) > entry.best.bar or errors is not None
+            if errors is not None and not abs(entry.gap - errors[i]) < abs(errors[i]) / 2:
+                pattern, errors = "", None
+            confirmed, likely = wrong, abs(entry.gap) > 2 * entry.best.bar or errors is not None
         if wrong or not found:
             path, best = problem.paths[group.array], entry.best
             found[i] = Mismatch(path, group.index(i), entry.claimed, best.slope, best.bar)
@@ -73,7 +75,7 @@ def explain(line: Line) -> Fault:
         if errors is not None:
             errors[i] = 0
         done = abs(left) <= REFUTES * (line.best.bar + entry.best.bar)
-        if len(found) == 1 and wrong and not pattern and _is_whole(group):
+        if len(found) == 1 and wrong and not pattern and group.is_whole:
             pattern = "only one entry is wrong" if done else _stripe(line, group.index(i))
         if done or not wrong or len(found) == min(3, group.count) or problem.evaluations > SPARE:
             break
@@ -81,14 +83,10 @@ def explain(line: Line) -> Fault:
     return Fault(tuple(worst), error, pattern, confirmed, likely)
 
 
-def _is_whole(group: Group) -> bool:
-    return group.count == math.prod(group.site.problem.shapes[group.array])
-
-
 def _gap(like: Line, group: Group, move: Array) -> float:
     """Measure another direction as cheaply as the experience of `like` allows."""
     line, rung = Line(group, move, like), like.best.rung
-    if abs(like.central(rung) - like.best.slope) < abs(like.gap) / 300 or like.best.rungs < 4:
+    if abs(like.central(rung) - like.best.slope) < abs(like.gap) / 300 or like.best.rungs < WIDTH:
         return line.central(0) - line.claimed
     return line.window(0).slope - line.claimed
 
@@ -109,7 +107,7 @@ def _halve(line: Line, move: Array, gap: float) -> int:
 def _pattern(line: Line, moves: list[Array], gaps: Array) -> tuple[str, Array | None]:
     """Return a simple law that accounts for every gap, and the errors that it predicts."""
     group = line.group
-    if not _is_whole(group):
+    if not group.is_whole:
         return "", None
     if not group.size:
         return "the gradient is all zeros", None

@@ -11,10 +11,12 @@ import numpy as np
 from gradcheck.numeric.group import SMALL, faint, first_step
 from gradcheck.numeric.problem import Site
 from gradcheck.numeric.result import ArrayResult
+from gradcheck.numeric.tree import Array
 from gradcheck.numeric.vectors import EPS, SPREAD, allowance, direction, norm
 from gradcheck.verdict import Verdict
 
 LARGE = 100_000  # entries; above this, one probe, and statistics from a sample
+TILE = 16_381  # entries; a prime, so that tiles do not line up with rows
 
 
 def glance(site: Site, arrays: list[int]) -> dict[int, ArrayResult]:
@@ -28,29 +30,18 @@ def glance(site: Site, arrays: list[int]) -> dict[int, ArrayResult]:
     signals = {k: signal for k, signal in signals.items() if signal > 1e6 * tolerance > 0}
     if not signals:
         return {}
-    lengths = np.zeros(n) if n <= LARGE else np.empty(n)
-    if n <= LARGE:
-        for k in signals:
-            lengths[problem.spans[k]] = steps[k]
-        if n <= SMALL:  # a skipped entry may hide a tiny slope, which a longer step shows
-            lengths[site.claim == 0] *= 500
     probes, gap = 2 if n <= LARGE else 1, 0.0
     for _ in range(probes):
-        move = direction(problem.rng, n)
-        if n <= LARGE:
-            move = move * lengths
-        else:
-            for k, span in enumerate(problem.spans):
-                step = steps[k] if k in signals else 0.0
-                np.multiply(move[span], step, out=lengths[span], dtype=np.float64)
-            move = lengths
-        above = problem.attempt(site.x + move) - site.value
-        below = problem.attempt(site.x - move) - site.value
-        miss = abs((above - below) / 2 - float(site.claim.dot(move)))
+        *points, claimed = (_pair if n <= LARGE else _tiled_pair)(
+            site, {k: steps[k] for k in signals}
+        )
+        above = problem.attempt(points.pop(0)) - site.value
+        below = problem.attempt(points.pop(0)) - site.value
+        miss = abs((above - below) / 2 - claimed)
         straight = abs(above + below) <= 1e-3 * max(signals.values())  # else a kink, perhaps
         if not (miss <= tolerance and straight):
             return {}
-        gap = max(gap, miss)
+        gap, problem.swing = max(gap, miss), max(problem.swing, abs(above))
     passed = {}
     for k, signal in signals.items():
         claim = site.claim[problem.spans[k]]
@@ -61,3 +52,31 @@ def glance(site: Site, arrays: list[int]) -> dict[int, ArrayResult]:
             shape = problem.shapes[k]
             passed[k] = ArrayResult(problem.paths[k], shape, Verdict.PASS, gap / signal, sharpness)
     return passed
+
+
+def _pair(site: Site, steps: dict[int, float]) -> tuple[Array, Array, float]:
+    """Return two points on either side of the site, and the claimed rise to the first."""
+    move = np.zeros(site.x.size)
+    for k, step in steps.items():
+        move[site.problem.spans[k]] = step
+    if move.size <= SMALL:  # a skipped entry may hide a tiny slope, which a longer step shows
+        move[site.claim == 0] *= 500
+    move *= direction(site.problem.rng, move.size)
+    return site.x + move, site.x - move, float(site.claim.dot(move))
+
+
+def _tiled_pair(site: Site, steps: dict[int, float]) -> tuple[Array, Array, float]:
+    """Like `_pair`, in one pass over memory: each tile moves by a random multiple of one pattern."""
+    rng = site.problem.rng
+    pattern = direction(rng, TILE).astype(np.float64)
+    above, below, claimed = np.empty_like(site.x), np.empty_like(site.x), 0.0
+    for k, span in enumerate(site.problem.spans):
+        starts = range(span.start, span.stop, TILE)
+        factors = direction(rng, len(starts)).tolist()
+        for start, factor in zip(starts, factors, strict=True):
+            tile = slice(start, min(start + TILE, span.stop))
+            move = pattern[: tile.stop - start] * (factor / SPREAD * steps.get(k, 0.0))
+            np.add(site.x[tile], move, out=above[tile])
+            np.subtract(site.x[tile], move, out=below[tile])
+            claimed += float(site.claim[tile].dot(move))
+    return above, below, claimed

@@ -81,6 +81,10 @@ class Group:
         where = self.where
         return int(where.stop - where.start if isinstance(where, slice) else where.size)
 
+    @property
+    def is_whole(self) -> bool:
+        return self.count == math.prod(self.site.problem.shapes[self.array])
+
     @cached_property
     def size(self) -> float:
         return norm(self.claim)

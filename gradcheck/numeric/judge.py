@@ -11,7 +11,7 @@ from gradcheck.numeric.group import Group
 from gradcheck.numeric.line import Line
 from gradcheck.numeric.problem import Problem, Site
 from gradcheck.numeric.result import ArrayResult, Mismatch, Result
-from gradcheck.numeric.survey import SHARP, survey
+from gradcheck.numeric.survey import SHARP, Judgement, survey
 from gradcheck.numeric.vectors import EPS, norm
 from gradcheck.verdict import Verdict
 
@@ -105,13 +105,26 @@ def _examine(site: Site, arrays: list[int], exhaustive: bool) -> Results:
                 unsure = _plain(site.problem, k, Verdict.INCONCLUSIVE, note)
                 results[k] = here if here.verdict else unsure
         return results
-    found = {k: survey(site, k, exhaustive=exhaustive) for k in arrays}
+    found = _survey_all(site, arrays, exhaustive)
     results = {k: judgement.result for k, judgement in found.items()}
     cramped = [k for k in arrays if found[k].cramped]
     for k, near in _from_nearby(site, cramped, exhaustive, kink=False).items():
         if near.verdict is Verdict.FAIL or not results[k].verdict:
             results[k] = near
     return results
+
+
+def _survey_all(site: Site, arrays: list[int], exhaustive: bool) -> dict[int, Judgement]:
+    """Survey each array; again if a later one showed how precise `f` is, and that matters."""
+    problem, found, known = site.problem, {}, {}
+    for k in arrays:
+        found[k] = survey(site, k, exhaustive=exhaustive)
+        known[k] = problem.noise, problem.swing
+    for k, (noise, swing) in known.items():
+        shaky = not (found[k].result.verdict and site.claim[problem.spans[k]].any())
+        if shaky and (problem.noise > 10 * noise or problem.swing > swing == 0):
+            found[k] = survey(site, k, exhaustive=exhaustive)
+    return found
 
 
 def _from_nearby(site: Site, arrays: list[int], exhaustive: bool, *, kink: bool) -> Results:
@@ -121,16 +134,16 @@ def _from_nearby(site: Site, arrays: list[int], exhaustive: bool, *, kink: bool)
     for radius in RADII:
         if not pending:
             break
-        move = kinks.offset(site, radius)
-        inward = move if inward is None else inward
+        move = kinks.offset(site, radius, wide=radius > RADII[0])
+        inward = inward if any(result.verdict for result in results.values()) else move
         sides: list[Results] = []
         for sign in (1, -1):
             near = site.neighbour(site.x + sign * move)
             # A `grad` that ignores its argument says nothing about other points.
             if near and (kink or not np.array_equal(near.claim, site.claim)):
                 side = {} if exhaustive else glance(near, pending)
-                for k in pending:
-                    side[k] = side.get(k) or survey(near, k, exhaustive=exhaustive).result
+                rest = _survey_all(near, [k for k in pending if k not in side], exhaustive)
+                side |= {k: judgement.result for k, judgement in rest.items()}
                 sides.append(side)
                 failed = {k: side[k] for k in pending if side[k].verdict is Verdict.FAIL}
                 results |= failed
@@ -143,7 +156,7 @@ def _from_nearby(site: Site, arrays: list[int], exhaustive: bool, *, kink: bool)
     passed = [k for k, result in results.items() if result.verdict]
     odd = set()
     if passed and inward is not None:
-        odd = kinks.misfits(site, 1e-9 * inward if kink else inward, passed)
+        odd = kinks.misfits(site, 1e-7 * inward if kink else inward, passed)
     place = "on a kink" if kink else "on or near a kink or an edge"
     for k, result in results.items():
         if k in odd:

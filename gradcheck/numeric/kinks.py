@@ -34,10 +34,18 @@ def on_kink(site: Site) -> bool:
     return close > 1e-9 * site.leverage and close > 0.1 * jump(16e3 * EPS) > 0
 
 
-def offset(site: Site, radius: float) -> Array:
-    """Return a random move, of about `radius` times each array's scale, that `f` accepts."""
-    problem = site.problem
-    wanted = radius * _lengths(site) * direction(problem.rng, site.x.size)
+def offset(site: Site, radius: float, *, wide: bool) -> Array:
+    """Return a random move that `f` accepts, of about `radius` times each entry's length.
+
+    In a `wide` move, lengths are raised toward the scale of the entry's array.
+    """
+    problem, wanted = site.problem, _lengths(site)
+    if wide:
+        for span, scale in zip(problem.spans, site.scales, strict=True):
+            # Rounding inside `f` grows with an entry, so there small entries must stay small.
+            most = 30 * wanted[span] if problem.noise else scale
+            np.maximum(wanted[span], np.minimum(most, scale), out=wanted[span])
+    wanted *= radius * direction(problem.rng, site.x.size)
     move, blocks = np.zeros_like(wanted), [slice(0, wanted.size)]
     limit = problem.evaluations + 400
     while blocks and problem.evaluations < limit:
@@ -70,11 +78,19 @@ def misfits(site: Site, inward: Array, arrays: list[int]) -> set[int]:
 
 
 def _lengths(site: Site, *, own: bool = False) -> Array:
-    """Return a length for each entry: the scale of its array, or its `own` size unless zero."""
-    lengths = np.repeat(site.scales, [span.stop - span.start for span in site.problem.spans])
-    return (
-        np.abs(site.x, out=lengths, where=(site.x != 0) & np.isfinite(site.x)) if own else lengths
-    )
+    """Return a length for each entry: its size, but no less than is common in its array.
+
+    With `own`, only zeros are raised to that.
+    """
+    lengths = np.abs(site.x)
+    lengths[~np.isfinite(lengths)] = 0
+    for span, scale in zip(site.problem.spans, site.scales, strict=True):
+        part = lengths[span]
+        sample = np.sort(part[:: part.size // 1000 + 1])
+        sample = sample[sample > 0]
+        common = sample[(sample.size + 2) // 4] if sample.size else scale
+        part[part <= (0 if own else common)] = common
+    return lengths
 
 
 def _moves(site: Site, inward: Array) -> Iterator[Array]:

@@ -14,7 +14,7 @@ from gradcheck.numeric.group import Group
 from gradcheck.numeric.tree import Array
 from gradcheck.numeric.vectors import EPS, dot, norm
 
-RATIO = 2.13  # not 2, so that rounding errors do not repeat from rung to rung
+RATIO = math.sqrt(4.54)  # irrational, so that rounding errors cannot line up from rung to rung
 WIDTH = 4
 REFUTES = 5  # error bars; a gap beyond them is a failure
 
@@ -79,8 +79,9 @@ class Line:
             above = self.rise(self.step(rung))
             below = math.nan if math.isnan(above) else self.rise(-self.step(rung))
             self._pairs[rung] = above, below
-            problem = self.group.site.problem
-            problem.swing = max(problem.swing, abs(above), abs(below))
+            if self.step(rung) <= max(self.group.scale, 1.0):
+                problem = self.group.site.problem
+                problem.swing = max(problem.swing, abs(above), abs(below))
         return self._pairs[rung]
 
     def central(self, rung: int) -> float:
@@ -103,10 +104,13 @@ class Line:
         bar = _GAIN * max(4 * rough, 10 * (rough - floor), 1.5 * floor) / h
         return Estimate(rise / h, bar, rung, WIDTH, rough, floor, not any(odd + even))
 
-    def measure(self, goal: float) -> None:
-        """Set `best` to an estimate that is good to `goal`, or refutes the claim, or is the best."""
+    def measure(self, goal: float, *, stairs: bool = True) -> None:
+        """Set `best` to an estimate within `goal`, or one that refutes the claim, or the best.
+
+        `stairs` is false where `f` is already known not to be a staircase.
+        """
         self.best = self._shortcut(goal) or self._search(goal)
-        for _ in range(3):
+        for _ in range(3 if stairs or self.best.flat else 0):
             jump = self._hidden_jump()
             if jump <= 2 * self.noise or self._is_step_function(jump):
                 return
@@ -116,8 +120,10 @@ class Line:
     def _is_step_function(self, jump: float) -> bool:
         """Tell `floor` or `sign`, whose gradient really is zero, from a rounded `f`."""
         group = self.group
-        wide = self.best.flat and self.step(self.best.rung) > 1e-3 * group.scale
-        return wide and not group.size and jump > max(0.2, 1e-4 * abs(group.site.value))
+        tread = self.step(self.best.rung) / group.scale if self.best.flat and not group.size else 0
+        stairs = abs(group.site.value) / jump  # a whole number, if `f` is rounded to `jump`
+        uneven = abs(stairs - round(stairs)) > 1e-3
+        return tread > 1e-3 and stairs < 1e4 and (jump > 0.2 or (uneven and tread > 2e-2))
 
     def _floor(self, rung: int) -> float:
         """Return the rounding in `f` at a rung. The claim may understate the slope that adds to it."""
@@ -139,7 +145,7 @@ class Line:
         even = (above + below) / RATIO**2 - sum(self.pair(-1))
         rough = math.hypot(odd, even / 2)
         bar = 3 * max(floor, 2 * rough) / self.start
-        if rough <= 2 * floor and gap > 2 * REFUTES * bar or gap > 1e5 * bar:
+        if (rough <= 2 * floor and gap > 2 * REFUTES * bar) or gap > 1e5 * bar:
             return Estimate(slope, bar, 0, 2, rough, floor)
         return None
 
@@ -165,11 +171,7 @@ class Line:
 
     def _descend(self) -> Estimate:
         """Return the first window down the ladder whose roughness is only noise."""
-        first = here = self.window(0)
-        known = self.group.site.problem.noise
-        if known > self.noise and (first.flat or (not first.smooth and first.rough < 2 * known)):
-            self.noise = known if first.flat else min(known, 8 * first.rough)
-            return self.window(0)
+        here = self._first_fit(0)
         while not here.smooth:
             if self.step(here.rung - 2) < self.group.shortest:
                 if here.bar == math.inf:
@@ -177,10 +179,18 @@ class Line:
                 return self._settle(here.rough)
             room = math.log(self.step(here.rung) / self.group.shortest, RATIO)
             stride = WIDTH if here.bar < math.inf else 2 * WIDTH
-            finer = self.window(here.rung - min(stride, int(room)))
+            finer = self._first_fit(here.rung - min(stride, int(room)))
             if here.rough < min(4 * finer.rough, 1e3 * self.group.floor) and finer.bar < math.inf:
                 return self._settle(max(here.rough, finer.rough))
             here = finer
+        return here
+
+    def _first_fit(self, rung: int) -> Estimate:
+        """Fit a window, with the noise that other lines have found if this one shows it too."""
+        here, known = self.window(rung), self.group.site.problem.noise
+        if known > self.noise and (here.flat or (not here.smooth and here.rough < 2 * known)):
+            self.noise = known if here.flat else min(known, 8 * here.rough)
+            return self.window(rung)
         return here
 
     def _settle(self, rough: float) -> Estimate:
@@ -202,40 +212,50 @@ class Line:
         A rounded `f`, or a rounded term in it, is smooth up close but has the wrong slope there.
         """
         best, gap = self.best, self.gap
-        if not best.flat and abs(gap) <= max(2 * best.bar, self.group.slack):
+        unmoved = best.flat and self.group.is_whole
+        if not unmoved and abs(gap) <= max(2 * best.bar, self.group.slack):
             return 0.0
         problem = self.group.site.problem
         reach = self.group.longest if best.flat else 0.3 * max(self.group.scale, 1.0)
         rungs = range(best.rung + WIDTH, int(math.log(reach / self.start, RATIO)) + 1, WIDTH)
         for rung in rungs[-2:-1] if problem.refuted and not best.flat else rungs:
             above, below = self.pair(rung)
-            if best.flat and (above or below):
-                return self._jump(rung, 1 if above else -1, above or -below)
+            if best.flat and any(self.pair(rung)):
+                return self._first_stair(rung)
             if abs(self.central(rung) - self.claimed) < abs(gap) / 2:
                 side = 1 if (above + below) * gap < 0 else -1
-                jump = self._jump(rung, side, -gap)
+                jump = self._jump(side * self.step(rung), above if side > 0 else below, -gap)
                 # Stairs of many heights add up, so the one that was found may be a low one.
                 return jump and max(jump, min(2 * self.window(rung).rough, 1e4 * jump))
         return 0.0
 
-    def _jump(self, rung: int, side: int, sign: float) -> float:
+    def _first_stair(self, rung: int) -> float:
+        """Return any break where the level stretch ends, which is at most a window below `rung`."""
+        for k in range(rung - WIDTH + 1, rung + 1):
+            for side in (1, -1):
+                if abs(rise := self.rise(side * self.step(k))) > 0:
+                    return self._jump(side * self.step(k), rise, side * rise)
+        return 0.0
+
+    def _jump(self, end: float, rise: float, sign: float) -> float:
         """Bisect toward where `f` outruns the slope of `best`; return any break found there."""
         sign = math.copysign(1, sign)
 
         def excess(a: tuple[float, float], b: tuple[float, float]) -> float:
             return sign * (b[1] - a[1] - self.best.slope * (b[0] - a[0]))
 
-        h = self.step(rung)
-        low, high = sorted([(0.0, 0.0), (side * h, self.pair(rung)[side < 0])])
+        low, high = sorted([(0.0, 0.0), (end, rise)])
         least = 8 * max(self.best.floor, EPS * max(abs(low[1]), abs(high[1])))
         if self.best.flat:  # it was level just below this rung, so the stairs here are few
             least = max(least, 1e-4 * excess(low, high))
-        while excess(low, high) > least:
-            if high[0] - low[0] < max(self.group.shortest, 64 * EPS * h):
-                return excess(low, high) if self._breaks(low, high) else 0.0
+        while abs(excess(low, high)) > least:
+            if high[0] - low[0] < max(self.group.shortest, 64 * EPS * abs(end)):
+                return abs(excess(low, high)) if self._breaks(low, high) else 0.0
             t = (low[0] + high[0]) / 2
             middle = t, self.rise(t)
             ahead = excess(middle, high) > excess(low, middle)
+            if (middle[1] == low[1]) != (middle[1] == high[1]):  # one half is a tread
+                ahead = middle[1] == low[1]
             low, high = (middle, high) if ahead else (low, middle)
         return 0.0
 
@@ -252,8 +272,18 @@ class Line:
         ripple below their noise or a step too long, a right `grad` reveals.
         """
         h, waver = self.step(self.best.rung), 0.0
-        centre, jump = self._claims(max(1e-4 * h, self.group.shortest / 8))
-        bend, _ = self._claims(0.85 * h)
+        problem = self.group.site.problem
+        if self.best.flat and (problem.noise or not problem.swing):
+            h = self.step(max(self._pairs))  # all that `f` does here may be lost in its rounding
+        close = max(1e-4 * h, self.group.shortest / 8)
+        centre, jump = self._claims(close)
+        bend, split = self._claims(0.85 * h)
+        jump = jump if jump > 10 * split * close / h else 0.0  # else it is only curvature
+        if centre is not None and (shift := self._shift(centre)) > max(jump, self.best.bar):
+            # A spike at the point counts. A claim that stands alone there is a wrong special case.
+            closest, _ = self._claims(self.group.shortest / 8)
+            jump = shift if closest is None or self._shift(closest) < shift / 2 else jump
+            del closest
         if centre is not None and bend is not None:
             bend -= centre
             stray = 0.0
@@ -269,6 +299,9 @@ class Line:
             change, size = max(stray, _weight(bend)), self.group.size
             waver = max(stray / 3, change * (min(10 * stray / size, 1) ** 2 if size else 1))
         self.best = replace(self.best, bar=max(self.best.bar, jump, waver))
+
+    def _shift(self, shares: Array) -> float:
+        return _weight(self.group.claim * self.direction - shares)
 
     def _claims(self, t: float) -> tuple[Array | None, float]:
         """Return each entry's share of the claimed slope, averaged over t and -t, and the split."""

@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -50,13 +51,20 @@ class Problem:
     def origin(self) -> "Site":
         """Evaluate at the user's point: in float64 if the functions take it, else as declared."""
         __tracebackhide__ = True
-        try:
+        if not self._declared:
             return self.visit(self._x)
+        try:
+            site = self.visit(self._x)
         except Exception:
-            if not self._declared:
-                raise
+            site = None
         self._narrow = True
-        return self.visit(self._x)
+        if site is None:
+            return self.visit(self._x)
+        with suppress(Exception):  # float64 must not hide an overflow that the user would meet
+            declared = self.visit(self._x).claim
+            np.copyto(site.claim, declared, where=~np.isfinite(declared))
+        self._narrow = False
+        return site
 
     def visit(self, x: Array) -> "Site":
         """Call `f` and then `grad`, in that order because `grad` may use what `f` stored."""

@@ -78,14 +78,14 @@ class _Weighed:
         output = self._f(x)
         leaves = [tree.real(y, path, "the output ") for path, y in tree.walk(output)]
         if not self._first:
-            self._draw(output, leaves)
+            self._begin(output, leaves)
         # Outputs that did not move cancel exactly. The offset keeps their rounding in view.
         change = 0.0
         for y, first, u in zip(leaves, self._first, self._weights, strict=True):
             change += float(np.sum(u * (y - first), where=(y != first) | (u != 0)))
         return self._offset + change
 
-    def _draw(self, output: Tree, leaves: list[Array]) -> None:
+    def _begin(self, output: Tree, leaves: list[Array]) -> None:
         if not leaves:
             msg = f"`f` must return an array, or a nest of them, but it returned {output!r}"
             raise TypeError(msg)
@@ -95,8 +95,7 @@ class _Weighed:
         sizes = [np.abs(y[np.isfinite(y) & (y != 0)]) for y in self._first]
         typical = [float(np.median(size)) if size.size else 1.0 for size in sizes]
         for y, middle in zip(self._first, typical, strict=True):
-            u = direction(self._rng, y.size).astype(float)
-            u[:1] = -np.abs(u[:1])  # even a single weight then shows a rule that drops the sign
+            u = _draw(self._rng, y.size)
             # A huge output gets a small weight, or its rounding would swamp the others.
             limit = 100 * min(middle, 100 * max(min(typical), 1e-3))
             self._weights.append(u.reshape(y.shape) / np.maximum(np.abs(y) / limit, 1))
@@ -132,7 +131,7 @@ class _Forward:
         self.paths = [path for path, _ in tree.walk(x)]
         self.arrays = [tree.real(leaf, path) for path, leaf in tree.walk(x)]
         self._numbers = [np.isscalar(leaf) for _, leaf in tree.walk(x)]
-        self._moves = [direction(self._rng, a.size).astype(float) for a in self.arrays]
+        self._moves = [_draw(self._rng, a.size) for a in self.arrays]
         self._scales = [rms(a.ravel().astype(float)) or 1.0 for a in self.arrays]
 
     def check(self, supports: list[Array]) -> Result:
@@ -196,6 +195,13 @@ class _Forward:
     def _nest(self, flats: Any) -> Tree:
         leaves = zip(flats, self.arrays, self._numbers, strict=True)
         return self._build(v[0] if number else v.reshape(a.shape) for v, a, number in leaves)
+
+
+def _draw(rng: np.random.Generator, n: int) -> Array:
+    """Draw derivatives to feed a rule. The first is negative, to show a rule that drops signs."""
+    values = direction(rng, n).astype(float)
+    values[:1] = -np.abs(values[:1])
+    return values
 
 
 def _position(mismatch: Mismatch) -> int:

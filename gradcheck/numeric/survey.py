@@ -83,7 +83,7 @@ def _refine(group: Group, size: float, splits: list[int]) -> Evidence:
     if not 0 < found.bound < group.size:
         return found
     marked = faint(group.claim, group.size, found.bound)
-    if marked is None and (group.site.x.size <= SMALL or found.cramped):
+    if marked is None and group.site.x.size <= SMALL:
         marked = group.claim == 0
     if marked is None or not marked.any():
         return found
@@ -184,7 +184,7 @@ def _conclude(group: Group, found: Evidence) -> Judgement:
     if found.factor <= FACTOR * size and found.sure <= SCATTER * size and size:
         if not found.doubt:
             return Judgement(replace(unsure, verdict=Verdict.PASS), cramped)
-    elif _vanishes(group) and found.bound <= _negligible(group) and not found.doubt:
+    elif not found.doubt and _is_zero(group, found):
         note = "the gradient is zero, so these figures are absolute"
         zero = replace(unsure, error=found.gap, sharpness=found.sure, note=note)
         return Judgement(replace(zero, verdict=Verdict.PASS))
@@ -200,26 +200,21 @@ def _conclude(group: Group, found: Evidence) -> Judgement:
     return Judgement(replace(unsure, note=note), cramped)
 
 
-def _vanishes(group: Group) -> bool:
-    """Tell a gradient that is zero but for rounding from one that is small but real.
+def _is_zero(group: Group, found: Evidence) -> bool:
+    """Tell whether both the claim and the slope are zero, beside the ways in which `f` changes.
 
-    The first changes out of all recognition when the point moves slightly. The second does not.
+    A gradient that is zero but for rounding changes out of all recognition when the point moves
+    slightly. One that is small but real does not.
     """
     site = group.site
-    if not group.size:
-        return True
-    nudge = 1e-6 if site.claim_eps == EPS and site.problem.noise < 1e3 * group.floor else 1e-4
-    for _ in range(4):
-        near = site.neighbour(
-            site.x * (1 + nudge * direction(site.problem.rng, site.x.size).astype(float))
-        )
+    change = max(min(site.problem.swing, abs(site.value) + 1), site.leverage) or 1e-6
+    slope = change / max(group.scale, 1.0)
+    if found.bound > (1e-5 if found.cramped else 1e-3) * slope or group.size > 1e-5 * slope:
+        return False
+    single = site.claim_eps > EPS or site.problem.noise > 1e3 * group.floor
+    for _ in range(4 if group.size else 0):
+        nudge = direction(site.problem.rng, site.x.size) * np.float64(1e-6 if single else 1e-10)
+        near = site.neighbour(site.x * (1 + nudge))
         if near and norm(near.claim[group.where] - group.claim) >= 0.1 * group.size:
             return True
-    return False
-
-
-def _negligible(group: Group) -> float:
-    """Return the slope that counts as zero, beside the ways in which `f` does change."""
-    site = group.site
-    change = max(site.problem.swing, site.leverage)
-    return (1e-3 * change if change else 1e-9) / max(group.scale, 1.0)
+    return not group.size

@@ -1,0 +1,111 @@
+"""Hard right and wrong gradients get the true verdict, and a named entry is really wrong."""
+
+import numpy as np
+import pytest
+
+from benchmarks import check_families, zoo
+from benchmarks.check_mixtures import mixture
+from gradcheck import check
+from gradcheck.numeric.tree import follow
+
+
+def twins(source, seed):
+    cases = list(source.cases(seed))
+    return [
+        pytest.param(right, wrong, id=f"{right.name.removesuffix('/right')}-{seed}")
+        for right, wrong in zip(cases[::2], cases[1::2], strict=True)
+    ]
+
+
+@pytest.mark.parametrize(("right", "wrong"), twins(zoo, 0) + twins(check_families, 0))
+def test_both_twins_get_the_true_verdict(right, wrong):
+    for case, truth in ((right, "pass"), (wrong, "fail")):
+        result = check(case.f, case.grad, case.x)
+        assert result.verdict in ((truth,) if case.decidable else (truth, "inconclusive")), result
+        assert bool(result.mismatches) == (result.verdict == "fail")
+
+
+@pytest.mark.parametrize(("right", "wrong"), twins(zoo, 1))
+def test_a_named_entry_is_one_where_the_twins_differ(right, wrong):
+    for mismatch in check(wrong.f, wrong.grad, wrong.x).mismatches[:1]:
+        good, bad = (np.array(follow(c.grad(c.x), c.x, mismatch.path)) for c in (right, wrong))
+        if mismatch.index is None:
+            assert good.shape != bad.shape
+        else:
+            assert good[mismatch.index] != bad[mismatch.index]
+
+
+@pytest.mark.parametrize("seed", [*range(60), 135, 236, 238, 361, 515, 569, 666, 790, 1025, 2422])
+def test_mixed_difficulties_never_get_a_right_entry_blamed(seed):
+    _, f, good, bad, x, wrong = mixture(np.random.default_rng(seed))
+    assert check(f, good, x, seed=seed).verdict != "fail"
+    for mismatch in check(f, bad, x, seed=seed).mismatches:
+        assert wrong[mismatch.path[0]][mismatch.index]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_error_of_ten_times_the_stated_sharpness_fails(seed):
+    rng = np.random.default_rng(seed)
+    x, error = rng.normal(size=(2, 200))
+    (array,) = check(lambda x: np.sin(x).sum(), np.cos, x, seed=seed).arrays
+    assert array.sharpness < 1e-6
+    error *= 10 * array.sharpness * np.linalg.norm(np.cos(x)) / np.linalg.norm(error)
+    assert check(lambda x: np.sin(x).sum(), lambda x: np.cos(x) + error, x).verdict == "fail"
+
+
+def test_an_array_too_small_to_measure_is_inconclusive_beside_one_that_passes():
+    result = check(
+        lambda p: np.sin(p[0]) + 1e-25 * np.sin(p[1]),
+        lambda p: [np.cos(p[0]), 1e-25 * np.cos(p[1])],
+        [0.5, 0.5],
+    )
+    assert [array.verdict for array in result.arrays] == ["pass", "inconclusive"]
+    assert "too small" in result.reason
+
+
+def test_a_zero_claim_does_not_pass_when_f_is_swamped():
+    assert check(lambda x: 1e20 + np.sin(x).sum(), np.zeros_like, np.ones(3)).verdict != "pass"
+
+
+def test_a_function_that_does_not_repeat_is_inconclusive_and_says_so():
+    rng = np.random.default_rng(0)
+    result = check(lambda x: x @ x + 1e-6 * rng.random(), lambda x: 2 * x, np.ones(3))
+    assert result.verdict == "inconclusive"
+    assert "`f` does not repeat" in result.reason
+
+
+def test_a_pass_on_a_kink_names_it():
+    result = check(lambda x: np.maximum(x, 0).sum(), lambda x: 1.0 * (x > 0), np.array([0.0, 1.0]))
+    assert result.verdict == "pass"
+    assert "kink" in result.reason
+
+
+def test_an_infinite_slope_is_inconclusive_but_a_false_infinity_fails():
+    x = np.array([0.0, 1.0])
+    assert (
+        check(lambda x: np.sqrt(x).sum(), lambda x: 0.5 / np.sqrt(x), x).verdict == "inconclusive"
+    )
+    assert check(np.sum, np.reciprocal, x).mismatches[0].index == (0,)
+
+
+def test_a_nan_cost_is_inconclusive():
+    result = check(np.log, np.reciprocal, -1.0)
+    assert result.verdict == "inconclusive"
+    assert "`f` is nan" in result.reason
+
+
+@pytest.mark.parametrize(("n", "most"), [(50, 5), (200_000, 3)])
+def test_a_right_gradient_costs_a_few_evaluations(n, most):
+    x = np.random.default_rng(0).uniform(-1, 1, n)
+    result = check(lambda x: np.sin(x).sum(), np.cos, x)
+    assert result.verdict == "pass"
+    assert result.evaluations <= most
+
+
+def test_one_wrong_entry_among_many_is_named_in_few_evaluations():
+    x = np.random.default_rng(0).uniform(-1, 1, (400, 500))
+    off = np.ones_like(x)
+    off[123, 456] = 1.01
+    result = check(lambda x: np.sin(x).sum(), lambda x: np.cos(x) * off, x)
+    assert [mismatch.index for mismatch in result.mismatches] == [(123, 456)]
+    assert result.evaluations < 100
