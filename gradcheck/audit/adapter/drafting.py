@@ -3,13 +3,14 @@
 import ast
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from gradcheck.audit.adapter.rehearsal import Rehearsal
 from gradcheck.audit.adapter.script import Script, names_in
 from gradcheck.audit.adapter.sketch import Body, Sketch, written
 from gradcheck.audit.adapter.subjects import BLANK
+from gradcheck.audit.adapter.verdicts import judged
 from gradcheck.audit.bind.bound import bound
 from gradcheck.audit.bind.discover import Discovery, discover, executed, variants
 from gradcheck.audit.bind.plans import Plan, drafts, plans
@@ -22,6 +23,7 @@ from gradcheck.audit.judge.network import judge
 from gradcheck.audit.load import Submission
 from gradcheck.audit.obstacles import obstacles
 from gradcheck.audit.settings import Settings
+from gradcheck.verdict import Verdict, worst
 
 _MOST_NETWORKS, _MOST_DRIVERS, _MOST_LISTED = 4, 8, 30
 _KNOBS = {"penalty": ("lambd", 0.0), "keep": ("keep_prob", 1.0), "drop": ("drop_prob", 0.0)}
@@ -49,43 +51,57 @@ def _composed(program: Program) -> Iterator[Plan]:
         yield next(plans(program, each))
 
 
+def _products(wiring: Wiring) -> set[ast.AST]:
+    outline = wiring.runner.program.outline
+    every = (node for tree in outline.trees.values() for node in outline.facts(tree).products)
+    return executed(wiring).intersection(every)
+
+
 def _steps(wiring: Wiring) -> Iterator[Wiring]:
-    """Yield wirings that run the same products as this one."""
-    program = wiring.runner.program
-    products = {
-        n for tree in program.outline.trees.values() for n in program.outline.facts(tree).products
-    }
+    """Yield wirings of the same network. They may leave out a pass that only predicts."""
+    program, products = wiring.runner.program, _products(wiring)
     yield wiring
     for plan in _composed(program):
         other = search(program, plan, 0)
-        sound = isinstance(other, Wiring) and other.quality >= wiring.quality
-        if (
-            sound
-            and isinstance(other, Wiring)
-            and executed(other) & products == executed(wiring) & products
-        ):
-            yield other
+        if isinstance(other, Wiring) and other.quality >= wiring.quality:
+            ours = _products(other)
+            if ours <= products and 2 * len(ours) > len(products):
+                yield other
 
 
 def _sketch(wiring: Wiring) -> Sketch:
     """Return the fullest adapter for a network that discovery wired."""
+    options = {
+        key: other
+        for key, _, other in variants(wiring, 0)
+        if key in _KNOBS and _products(other) == _products(wiring)
+    }
+    verdict = worst(judge(bound(each), Settings()).verdict for each in (wiring, *options.values()))
     best = None
     for step in filter(_is_callable, _steps(wiring)):
         with suppress(Exception):  # the lines may need what only discovery can stand in for
-            sketch = _rehearsed(step)
+            sketch = _rehearsed(step, {k: v.runner.options[k] for k, v in options.items()})
             if wiring.moves:
                 sketch.bodies.setdefault("step", Body())
-            best = sketch if best is None or sketch.blanks < best.blanks else best
-            if not sketch.blanks:
+            gaps = [kind for kind in ("cost", "step") if sketch.bodies.get(kind) == Body()]
+            if verdict and {"gradients", "step"} & sketch.bodies.keys() - {*gaps}:
+                # What passes without an adapter may be left out, so that the rest runs.
+                sketch.omitted = gaps
+                sketch.bodies = {k: body for k, body in sketch.bodies.items() if k not in gaps}
+            if not sketch.blanks and _verdict(wiring.runner.program, sketch) is not verdict:
+                sketch.build.append(
+                    f"{BLANK}  # these calls differ from the code's own: check them"
+                )
+            best = min(best or sketch, sketch, key=lambda each: (each.blanks, len(each.omitted)))
+            if not (best.blanks or best.omitted):
                 break
-    if best and best.blanks and judge(bound(wiring), Settings()).verdict:
-        # What passed without an adapter may be left out, so that the rest runs.
-        best.omitted = [k for k in ("cost", "step") if best.bodies.get(k) == Body()]
-        best.omitted = (
-            best.omitted if {"gradients", "step"} & best.bodies.keys() - {*best.omitted} else []
-        )
-        best.bodies = {k: body for k, body in best.bodies.items() if k not in best.omitted}
     return best or _blank(wiring.runner, bound(wiring).sizes)
+
+
+def _verdict(program: Program, sketch: Sketch) -> Verdict:
+    """Return the verdict through an adapter."""
+    networks, _ = judged(Program(program.submission), Settings(adapter=written([sketch])))
+    return worst(judgement.verdict for _, judgement, _ in networks)
 
 
 def _is_callable(wiring: Wiring) -> bool:
@@ -102,13 +118,13 @@ def _is_callable(wiring: Wiring) -> bool:
     return once and not any(fact.products for fact in facts)
 
 
-def _rehearsed(wiring: Wiring) -> Sketch:
-    switched = ((key, other) for key, _, other in variants(wiring, 0) if key in _KNOBS)
-    offered = {key: other.runner.options[key] for key, other in switched}
+def _rehearsed(wiring: Wiring, offered: dict[str, float]) -> Sketch:
+    """Return the adapter for a wiring. `offered` holds each option's value when it is on."""
     runner = replace(wiring.runner, options={key: _KNOBS[key][1] for key in offered})
     wiring = replace(wiring, probe=replace(wiring.probe, runner=runner))
     knobs = {_KNOBS[key][0]: (_KNOBS[key][1], on) for key, on in offered.items()}
-    sketch = Rehearsal(wiring, knobs).sketch()
+    with closing(Rehearsal(wiring, knobs)) as rehearsal:
+        sketch = rehearsal.sketch()
     drops = [f"{name} != {off}" for name, (off, _) in knobs.items() if name != "lambd"]
     if drops or bound(wiring).subject.dropout:
         sketch.settings["dropout"] = " or ".join(drops) or "True"

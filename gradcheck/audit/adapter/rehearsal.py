@@ -1,4 +1,4 @@
-"""Fill in an adapter by running its lines, and finding among their values those that discovery saw."""
+"""Fill in an adapter by running its lines, and looking for the values that discovery saw."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,14 @@ from gradcheck.audit.judge.network import cases
 from gradcheck.subject import Params, course_shapes
 
 _TO_THEIRS = ("{}", "{}.T", "{}[:, 0]", "{}[0]", "{}.item()")
-_TO_OURS = ("{}", "{}.T", "{}[:, None]", "{}[None]", "np.reshape({}, (1, 1))", "np.array({})")
+_TO_OURS: tuple[str, ...] = (
+    "{}",
+    "{}.T",
+    "{}[:, None]",
+    "{}[None]",
+    "np.reshape({}, (1, 1))",
+    "np.array({})",
+)
 _TO_OURS += ("np.array({}).T", "np.array({})[:, None]", "{}[:, :, 0].T")
 
 
@@ -42,15 +49,15 @@ class Rehearsal:
         self.params = self.case.params
         self.slots = Translator(wiring).values(self.case.params)
 
-    def reset(self) -> None:
-        """Undo what earlier lines did to the submission's globals."""
+    def close(self) -> None:
+        """Undo what the lines did to the submission's globals."""
         for present, original in self._globals:
             present.clear()
             present.update(original)
 
     def scope(self, lines: Sequence[str], result: str = "None") -> dict[str, Any]:
         """Return the variables after some lines, with the value of `result` under "result"."""
-        self.reset()
+        self.close()
         _, X, Y = self.case.arguments()
         scope = {"code": self.code, "np": np, "refnn": refnn, "print": lambda *_, **__: None}
         scope |= {"params": {k: v.copy() for k, v in self.params.items()}, "X": X, "Y": Y}
@@ -98,7 +105,7 @@ class Rehearsal:
         def hold(build: list[str], some: dict[str, Body]) -> bool:
             return all(self.gives([*build, *b.lines], b.result, wanted[k]) for k, b in some.items())
 
-        # A gradients' dict may hold more than the parameters' gradients.
+        # The author's dict of gradients may hold more than was looked for.
         done = {k: body for k, body in bodies.items() if body.result != Body.result}
         wanted = {k: self.scope([*build, *b.lines], b.result)["result"] for k, b in done.items()}
         for kind, body in done.items():
@@ -117,7 +124,6 @@ class Rehearsal:
         settings |= {"labels": '"one-hot"'} if subject.labels == "one-hot" else {}
         settings |= {"examples": str(subject.examples)} if subject.examples else {}
         settings |= {"shapes": f"lambda sizes: {shapes!r}"} if shapes else {}
-        self.reset()
         return Sketch(build, bodies, settings, self.knobs)
 
     @cached_property
@@ -133,7 +139,7 @@ class Rehearsal:
         return {name: self.script.text(argument) for name, argument in pairs}
 
     def _parameters(self, setup: list[str]) -> tuple[list[str], str, dict[str, Any]]:
-        """Return lines that put `params` in place, how to read them back, and any unusual shapes."""
+        """Return lines that put `params` in place, how to read them back, and any odd shapes."""
         scope = self.scope(setup)
         places = []
         for slot in self.wiring.probe.lap.slots:
@@ -197,7 +203,7 @@ class Rehearsal:
         return Body([remark], ours) if self.gives([], ours, output) else Body()
 
     def _found(self, build: list[str], wanted: Params, forms: Sequence[str]) -> Body | None:
-        """Return the first start of the step, with at most one more call, that shows some values."""
+        """Return the shortest start of the step, with at most one more call, that shows values."""
         block = self.script.block
         starts = [block[:count] for count in range(len(block) + 1)]
         calls = list(self._calls(build))
@@ -224,7 +230,7 @@ class Rehearsal:
         return None
 
     def _calls(self, build: list[str]) -> Iterator[str]:
-        """Yield the calls nested in the step, and other calls whose arguments their names explain."""
+        """Yield the calls nested in the step, and others whose arguments are plain by name."""
         outline, script = self.wiring.runner.program.outline, self.script
         for node in (*script.runner.plan.draft.block, *script.runner.plan.epilogue):
             calls = (c for c in outline.facts(node).calls if callee(c) in outline.definitions)

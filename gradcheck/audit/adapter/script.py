@@ -85,6 +85,8 @@ class Script:
             return self.data[plan.data[name]]
         if name in plan.holes and (value := self.value(name)):
             return value
+        if name in plan.holes and name.endswith("_"):
+            return BLANK  # an argument whose name does not tell what it is for
         if name in self._bound and name not in self._shared:
             plain = name.rstrip("_") or name
             taken = plain in (*_OURS, *self._bound - {name}) or keyword.iskeyword(plain)

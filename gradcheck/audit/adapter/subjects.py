@@ -84,11 +84,11 @@ def adapted(program: Program, text: str) -> Adapted:
     return Adapted([_watched(subject, watch) for subject in subjects], watch, tree)
 
 
-def _watched(subject: Any, watch: Watch) -> Subject:
+def _watched(subject: Subject, watch: Watch) -> Subject:
     _validate(subject)
     functions = {name: getattr(subject, name) for name in _CALLED}
-    if subject.cost:
-        functions["cost"] = lambda *case: float(np.sum(subject.cost(*case)))
+    if cost := subject.cost:
+        functions["cost"] = lambda *case: float(np.sum(cost(*case)))
     calls: dict[str, Any] = {name: watch.watched(f) for name, f in functions.items() if f}
     options = {name: _watched(other, watch) for name, other in subject.options.items()}
     return replace(subject, **calls, options=options)

@@ -134,8 +134,11 @@ def _blamed(program: Program, error: BaseException, seed: int) -> Finding:
         return _crash(program, located(Finding("crash", "error", said), *own[-1]), error, seed)
     elif isinstance(error, NameError) and error.name == BLANK:
         finding = Finding("adapter-mistake", "warning", f"{adapter} still has a blank, {BLANK}")
-    else:
+    elif lines or isinstance(error, SyntaxError):
         finding = Finding("adapter-mistake", "warning", f"{adapter} raises {said}")
+    else:
+        message = f"the checks could not use what the adapter gives them: {said}"
+        finding = Finding("adapter-mistake", "warning", message)
     return located(finding, *own[-1]) if own else finding
 
 

@@ -28,7 +28,7 @@ _TRAINING = re.compile(r"(?i)train|^(save|store|keep)_(?!prob)|requires?_grad")
 _UPSTREAM = re.compile(r"(?i)grad|delta|err|upstream|^g$|^d_?(?!ata|im|rop)|_d$")
 _ACTIVATIONS = re.compile(r"(?i)sigmoid|logistic|tanh|(leaky_?|l)?relu|s?elu|linear|identity")
 _STATISTICS = re.compile(r"(?i)running|moving|mean|var|mask")
-_SHAPES = {
+_SHAPES: dict[str, list[tuple[int, ...]]] = {
     "w": [(N_IN, N_OUT), (N_OUT, N_IN)],
     "b": [(N_OUT, 1), (N_OUT,), (N_IN,)],
     "gamma": [(N_IN,), (N_IN, 1)],
@@ -196,7 +196,9 @@ def _constructions(
         name: True for name in defaults if _TRAINING.search(name) and defaults[name] is False
     }
     choice = next((n for n in (*required, *defaults) if role(n) == "activation"), None)
-    spare = [n for meant, n in (("n_x", N_IN), ("n_y", N_OUT)) if meant not in map(role, required)]
+    spare = [
+        n for meant, n in (("n_x", N_IN), ("n_y", N_OUT)) if meant not in [*map(role, required)]
+    ]
     for name in (name for name in required if name != choice):
         if role(name) in _KNOBS:
             made[name] = _KNOBS[role(name)]
@@ -220,7 +222,7 @@ def _inputs(rng: np.random.Generator) -> Iterator[Array]:
             yield U + np.copysign(0.3, U)
 
 
-def _predictions(rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+def _predictions(rng: np.random.Generator) -> Iterator[tuple[Array, Any]]:
     """Yield probabilities, with labels in each usual form."""
     P = rng.uniform(0.4, 1.0, (M, N_OUT))
     P /= P.sum(axis=1, keepdims=True)
@@ -253,8 +255,7 @@ def ways(program: Program, part: Part, plain: list[type]) -> Iterator[Iterator[C
             function = getattr(_holder(part, home, made, RATE), part.forward.name)
             calls = Calls(part, home, made, "", {}, {}, guessed=guessed)
             choice = next((n for n in signature(function)[0] if role(n) == "activation"), None)
-            for word in _words(program, part)[: None if choice else 0] or [None]:
-                given = {choice: word} if choice and word else {}
+            for given in [{choice: word} for word in _words(program, part)] if choice else [{}]:
                 yield _running(_forms(replace(calls, given=given), function))
 
 

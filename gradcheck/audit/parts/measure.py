@@ -3,10 +3,12 @@
 Names and behaviour say how it may be called. It is wrong only if it is wrong in every such way.
 """
 
+import ast
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -123,7 +125,7 @@ def _near(a: float, *others: float) -> bool:
 def parallel(a: Array, b: Array) -> bool:
     """Tell whether one array is a multiple of the other."""
     norms = float(np.linalg.norm(a) * np.linalg.norm(b))
-    return a.size == b.size and norms > 0 and abs(np.vdot(a, b)) > (1 - 1e-7) * norms
+    return a.size == b.size and norms > 0 and abs(float(np.vdot(a, b))) > (1 - 1e-7) * norms
 
 
 def _jolted(calls: Calls) -> Array:
@@ -206,56 +208,60 @@ def _layer(calls: Calls, sees: str) -> Outcome:
     linear = all(np.allclose(opposite[k], -2 * responses[k], 1e-3, 1e-7) for k in sources.values())
     if not linear or calls.backward(values, 0 * G, sees=sees)[sources[INPUT]].any():
         raise Unfit  # that argument is no gradient, or the update is adaptive
+    updates = any(name == source for name, source in sources.items())
+    if updates:
+        stepped, kept = (calls.backward(values, G, rate=r)[sources[INPUT]] for r in (0.5, 1e-9))
+        if not np.allclose(stepped, kept, rtol=_WRONG, atol=_WRONG):
+            message = "the gradient of the input is computed from weights that were already updated"
+            return Outcome("wrong", message, stepped, lambda: calls.backward(values, G, rate=0.5))
 
     def claim(at: Params) -> Params:
         found = _responses(calls, at, G, sees)
         arrays = {name: found[k] * (-1 if k == name else 1) for name, k in sources.items()}
         return {k: np.resize(array, values[k].shape) for k, array in arrays.items()}
 
-    def wrong(name: str, message: str, *, excusable: bool = False) -> Outcome:
-        said = f"the gradient of {name if name == INPUT else f'`{name}`'} {message}"
-        again = lambda: calls.backward(values, _SMALL * G, sees=sees)  # noqa: E731
-        return Outcome("wrong", said, responses[sources[name]], again, excusable)
-
-    factors, names = _factors(f, claim, values), [name for name in values if name != INPUT]
+    factors = _factors(f, claim, values)
     through = factors[INPUT]
-    if not names:
-        if through and _near(through, 1):
-            return Outcome("right")
+    if len(values) == 1 and not (through and _near(through, 1)):
         if parallel(responses[sources[INPUT]], G) and _squashes(calls):
             return Outcome("fused")
         if through and _near(1 / through, *G.shape, G.size):
             return Outcome("unsure")  # a last layer may hold the 1/m of the whole network
     elif None in factors.values() and _shares_its_slope(calls, claim, factors):
         return Outcome("unsure")
-    for name in (*names, INPUT):
-        if factors[name] is None:
-            # A loss may bypass the backward pass of a softmax.
-            mixes = not names and bool(_jolted(calls).ravel()[1:].any())
-            return wrong(name, "does not match finite differences", excusable=mixes)
-    assert through is not None
-    if not _near(through, 1):
-        return wrong(INPUT, f"is {through:.4g} times the true one", excusable=_near(through, 1 / M))
-    first, *others = (factors[name] or 0.0 for name in names)
-    for name, other in zip(names[1:], others, strict=True):
-        if not _near(other, first):
-            message = (
-                f"is {other / first:.4g} times as large, for its true one, as that of `{names[0]}`"
-            )
-            usual = _near(first, 1, 1 / M) or sources[name] == name
-            blamed = wrong(name, message, excusable=_near(other / first, M, 1 / M))
-            return blamed if usual else replace(blamed, culprit=responses[sources[names[0]]])
-    if sources[names[0]] != names[0]:
-        if M in G.shape and _near(first, 1 / N_IN, 1 / N_OUT):
-            message = f"is divided by {1 / first:.0f}, a width, but the batch has {M} examples"
-            return wrong(names[0], message, excusable=True)
-        return Outcome("right" if _near(first, 1, 1 / M) else "unsure")
-    stepped, kept = (calls.backward(values, G, rate=r)[sources[INPUT]] for r in (0.5, 1e-9))
-    if not np.allclose(stepped, kept, rtol=_WRONG, atol=_WRONG):
-        message = "the gradient of the input is computed from weights that were already updated"
-        return Outcome("wrong", message, stepped, lambda: calls.backward(values, G, rate=0.5))
-    # Where errors are target minus output, a step is added.
-    return Outcome("right" if first > 0 else "unsure")
+    if fault := next(_faults(calls, factors, updates=updates), None):
+        name, message, excusable = fault
+        said = f"the gradient of {name if name == INPUT else f'`{name}`'} {message}"
+        again = partial(calls.backward, values, _SMALL * G, sees=sees)
+        return Outcome("wrong", said, responses[sources[name]], again, excusable)
+    # Any other factor or sign may be put right by the loss, or by the update.
+    first = next((factor for name, factor in factors.items() if name != INPUT and factor), 1.0)
+    return Outcome("right" if _near(first, 1, 1 / M) or (updates and first > 0) else "unsure")
+
+
+def _faults(
+    calls: Calls, found: dict[str, float | None], *, updates: bool
+) -> Iterator[tuple[str, str, bool]]:
+    """Yield the name of each wrong array, what is wrong with it, and whether that is excusable."""
+    names = [name for name in found if name != INPUT]
+    for name in (name for name in (*names, INPUT) if found[name] is None):
+        # A loss may bypass the backward pass of a softmax, or be made to fit it.
+        mixes = not names and bool(_jolted(calls).ravel()[1:].any())
+        yield name, "does not match finite differences", mixes
+    factors = {name: factor for name, factor in found.items() if factor}
+    if not _near(through := factors[INPUT], 1):
+        yield INPUT, f"is {through:.4g} times the true one", _near(through, 1 / M)
+    # Beside code that divides by m, the odd one out is the array that is not divided.
+    divides = any(isinstance(node, ast.Div) for node in ast.walk(calls.part.backward.node))
+    usual = 1 / M if divides else 1.0
+    names.sort(key=lambda name: (factors[name] < 0, not _near(factors[name], usual)))
+    for name in names[1:]:
+        if not _near(ratio := factors[name] / factors[names[0]], 1):
+            message = f"is {ratio:.4g} times as large, for its true one, as that of `{names[0]}`"
+            yield name, message, _near(ratio, M, 1 / M)
+    batch = names and not updates and M in calls.values[INPUT].shape
+    if batch and _near(first := factors[names[0]], 1 / N_IN, 1 / N_OUT):
+        yield names[0], f"is divided by {1 / first:.0f}, but the batch has {M} examples", True
 
 
 def _shares_its_slope(calls: Calls, claim: Claim, factors: dict[str, float | None]) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gradcheck.audit.bind.discover import Discovery
 from gradcheck.audit.bind.monitor import Monitor
-from gradcheck.audit.bind.outline import DEFINITIONS, IMPORTS, Definition
+from gradcheck.audit.bind.outline import DEFINITIONS, IMPORTS, Definition, Outline
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.obstacles import located
 from gradcheck.audit.parts.calls import ways
@@ -52,7 +52,7 @@ def with_parts(audit: Audit, found: Discovery) -> Audit:
     ]
     errors = tuple(dict.fromkeys(wrong.pop(part) for part in certain))
     doubts = _warnings(wrong, "it was checked alone, and the network may not depend on this")
-    weighted = [o for p, o in outcomes.items() if o.weighted or is_weighted(program.outline, p)]
+    weighted = {p: o for p, o in outcomes.items() if o.weighted or is_weighted(program.outline, p)}
     if errors and (weighted or drivers):
         earlier = [f for f in audit.findings if drivers or f.severity == "error"]
         findings, verdict = (*errors, *earlier, *doubts), Verdict.FAIL
@@ -60,13 +60,20 @@ def with_parts(audit: Audit, found: Discovery) -> Audit:
         audit.verdict is Verdict.INCONCLUSIVE
         and not (drivers or wrong or program.submission.unread)
         and not any(source.broken for source in program.sources.values())
-        and any(outcome.weighted for outcome in weighted)
-        and all(outcome.status == "right" for outcome in weighted)
+        and any(outcome.weighted for outcome in weighted.values())
+        and all(outcome.status == "right" for outcome in weighted.values())
     ):
         findings, verdict = (), Verdict.PASS
     else:
         unused = (replace(error, severity="warning") for error in errors)
-        return replace(audit, findings=(*audit.findings, *unused, *doubts))
+        findings, verdict = (*audit.findings, *unused, *doubts), audit.verdict
+        unsure = [part.name for part, outcome in weighted.items() if outcome.status == "unsure"]
+        if unsure and not drivers and verdict is Verdict.INCONCLUSIVE:
+            message = f"found layers but no network, and could not check {', '.join(unsure)} alone"
+            note = "an adapter can build a network from them; `gradcheck adapter PATH` drafts one"
+            reason = Finding("not-wired", "warning", message, notes=(note,))
+            findings = (reason, *(finding for finding in findings if finding.code != "no-network"))
+        return replace(audit, findings=findings)
     networks = (*audit.networks, _network(outcomes, verdict))
     return replace(audit, verdict=verdict, findings=findings, networks=networks)
 
@@ -135,20 +142,14 @@ def _is_certain(program: Program, part: Part, outcome: Outcome, driven: bool) ->
     outline = program.outline
     modal = any(map(_MODES.search, outline.facts(part.forward.node).attributes))
     named = [part.owner] if part.owner else [part.forward, part.backward]
-    redefined = any(
-        sum(
-            (d.source, d.owner) == (each.source, each.owner) for d in outline.definitions[each.name]
-        )
-        > 1
-        for each in named
-    )
+    redefined = any(len(_versions(outline, each)) > 1 for each in named)
     return not (modal or (driven and (redefined or outcome.excusable)))
 
 
 def _drivers(program: Program, every: Sequence[Part]) -> Iterator[ast.AST]:
     """Yield the functions and statements, outside any part, that backpropagate or have it done."""
     outline = program.outline
-    classes = {n for p in every if p.owner and p.layer for n in lineage(outline, p.owner)}
+    classes = _layer_classes(outline, every)
     inside = {d.node for part in every for d in (part.forward, part.backward)}
     backwards = {part.backward.name for part in every}
 
@@ -179,55 +180,41 @@ def _drivers(program: Program, every: Sequence[Part]) -> Iterator[ast.AST]:
 
 
 def _used(found: Discovery, every: Sequence[Part], drivers: Sequence[ast.AST]) -> set[Part]:
-    """Return the parts that the training paths name, or all of a library that builds no network."""
+    """Return the parts that the training paths name, or all layers if those choose none."""
     outline = found.program.outline
-    plans = [lost.misses[0].runner.plan for lost in found.lost]
-    own = [plan for plan in plans if plan.draft.origin != "composed"]
-    scripts = [
-        n
-        for p in own
-        for n in (*p.setup, *p.draft.block)
-        if not isinstance(n, (*DEFINITIONS, *IMPORTS))
-    ]
-    roots = scripts or [node for node in drivers if not _is_superseded(found.program, node)]
-    methods = [
-        member
-        for node in roots
-        for d in outline.definitions.get(getattr(node, "name", ""), ())
-        if d.node is node and d.owner
-        for member in d.owner.body
-        if getattr(member, "name", "") == "__init__"
-    ]
-    classes = {n for p in every if p.owner and p.layer for n in lineage(outline, p.owner)}
+    plans = (lost.misses[0].runner.plan for lost in found.lost)
+    steps = (n for p in plans if p.draft.origin != "composed" for n in (*p.setup, *p.draft.block))
+    scripts = [node for node in steps if not isinstance(node, (*DEFINITIONS, *IMPORTS))]
+    roots = scripts or list(_current(outline, drivers))
     # The call graph goes by names, and so reaches the `backward` of every class: leave those out.
-    reached = (d for node in (*roots, *methods) for d in outline.reach(node))
-    facts = [
-        outline.facts(n)
-        for n in (*roots, *methods, *(d.node for d in reached if d.owner not in classes))
-    ]
+    classes = _layer_classes(outline, every)
+    reached = (d.node for node in roots for d in outline.reach(node) if d.owner not in classes)
+    facts = [outline.facts(node) for node in (*roots, *reached)]
     names = {name for fact in facts for name in (*fact.reads, *fact.attributes)}
     used = {part for part in every if part.name in names}
     layers = {part for part in every if part.layer}
-    return used | (
-        layers
-        if not scripts and used.isdisjoint(layers) and _chains(found.program, layers, drivers)
-        else set()
-    )
+    generic = not scripts and not any(outline.facts(node).products for node in drivers)
+    return used | layers if generic and used.isdisjoint(layers) else used
 
 
-def _is_superseded(program: Program, node: ast.AST) -> bool:
-    same = program.outline.definitions.get(getattr(node, "name", ""), ())
-    ours = next((d for d in same if d.node is node), None)
-    return (
-        bool(ours)
-        and ours
-        is not [d for d in same if ours and (d.source, d.owner) == (ours.source, ours.owner)][-1]
-    )
+def _current(outline: Outline, drivers: Sequence[ast.AST]) -> Iterator[Any]:
+    """Yield the drivers that are not redefined later, with the constructors of their classes."""
+    for node in drivers:
+        same = outline.definitions.get(getattr(node, "name", ""), [])
+        ours = next((d for d in same if d.node is node), None)
+        if ours is None or _versions(outline, ours)[-1] is ours:
+            yield node
+            members = ours.owner.body if ours and ours.owner else ()
+            yield from (each for each in members if getattr(each, "name", "") == "__init__")
 
 
-def _chains(program: Program, layers: set[Part], drivers: Sequence[ast.AST]) -> bool:
-    """Tell whether the drivers only pass gradients through layers that their caller chooses."""
-    return bool(layers) and not any(program.outline.facts(node).products for node in drivers)
+def _versions(outline: Outline, ours: Definition) -> list[Definition]:
+    same = outline.definitions[ours.name]
+    return [d for d in same if d.source is ours.source and d.owner is ours.owner]
+
+
+def _layer_classes(outline: Outline, every: Sequence[Part]) -> set[ast.ClassDef]:
+    return {node for p in every if p.owner and p.layer for node in lineage(outline, p.owner)}
 
 
 def _network(outcomes: dict[Part, Outcome], verdict: Verdict) -> Network:
