@@ -17,6 +17,7 @@ from gradcheck.audit.result import Finding
 
 _ADAPTER = "`gradcheck adapter PATH` drafts a short file that says how to call the network"
 _OF_A_TABLE = re.compile(r"'(numpy\.\w+|list|tuple|int|float|zip)' object has no attribute")
+_OF_OLD_NUMPY = re.compile("0-dimensional arrays|inhomogeneous|was removed|__format__")
 _NETWORK_CODE = re.compile(r"\bdot\(|matmul\(|\w @ ?\w|\w@\w")
 _UNFILLED = re.compile(r"(?i)your code (starts )?here|start code here|todo")
 
@@ -149,6 +150,8 @@ def _is_authors(program: Program, lost: Lost, error: BaseException) -> bool:
     assert supply is not None
     unfilled = supply.unfilled and type(error) is not NameError
     if not frames or unfilled or "bsent" in text or isinstance(error, ImportError | OSError):
+        return False
+    if _OF_OLD_NUMPY.search(text):
         return False
     if isinstance(error, NameError):
         return (

@@ -85,13 +85,20 @@ def in_columns(events: Sequence[Event], n: int, m: int) -> Iterator[tuple[list[E
                 yield some, np.stack([event.value.ravel() for event in some], axis=1)
 
 
-def recognise(events: Sequence[Event], values: Sequence[Array], X: Array) -> Iterator[Chain]:
+def recognise(
+    events: Sequence[Event], values: Sequence[Array], X: Array, families: Sequence[object]
+) -> Iterator[Chain]:
     """Yield the layers that lead on from X, one more each time. The last has no activation yet."""
     theta = np.concatenate([value.ravel() for value in values])
     starts = np.cumsum([0, *(value.size for value in values)])
     slots = [
         np.arange(s, s + v.size).reshape(v.shape) for s, v in zip(starts, values, strict=False)
     ]
+    # A layer may be kept unit by unit, in a slot for each.
+    units: dict[object, list[Index]] = {}
+    for slot, family in zip(slots, families, strict=True):
+        units.setdefault(family, []).extend([slot.ravel()] if slot.squeeze().ndim < 2 else [])
+    slots += [np.stack(rows) for rows in units.values() if len(rows) > 1]
     matrices, vectors = _blocks(events, slots, theta)
     widest = max([len(X), *(max(index.shape) for index in matrices)]) + 1
     small = [event for event in events if event.value.size <= widest * X.shape[1]]
@@ -130,14 +137,6 @@ def _blocks(
                 ).all():
                     shapes.add(key)
                     pieces.append(entries[at])
-    # A layer may also be kept as a list with a vector for each unit.
-    rows = [slot for slot in slots if slot.ndim == 1]
-    for start, slot in enumerate(rows):
-        if not start or rows[start - 1].size != slot.size:
-            run = next((i for i, s in enumerate(rows[start:]) if s.size != slot.size), len(rows))
-            pieces += (
-                [np.stack(rows[start : start + run])] if len(rows[start : start + run]) > 1 else []
-            )
     matrices = [np.atleast_2d(p.squeeze()) for p in pieces if p.squeeze().ndim <= 2 and p.size]
     return matrices, [p.reshape(-1, 1) for p in pieces if p.squeeze().ndim <= 1 and p.size]
 
@@ -165,7 +164,9 @@ class _Finder:
             for (W, fitting), row in zip(weights, rows, strict=True):
                 biases: Sequence[Block | None] = fitting if biased else (None,)
                 # The first unit alone rules out nearly every candidate.
-                firsts = np.array([b.sign * self.theta[b.index[0, 0]] if b else 0.0 for b in biases])
+                firsts = np.array(
+                    [b.sign * self.theta[b.index[0, 0]] if b else 0.0 for b in biases]
+                )
                 for i in np.flatnonzero(self.seen.has(row + firsts[:, None]).any(axis=1)):
                     b = biases[i]
                     Z = W.of(self.theta) @ A + (b.of(self.theta) if b else 0.0)
@@ -198,7 +199,9 @@ def _activations(layer: Layer, events: Sequence[Event]) -> Iterator[tuple[Array,
         yield np.asarray(named.A), named
     n, m = layer.Z.shape
     padded = (rest for _, A in in_columns(events, n + 1, m) for rest in (A[1:], A[:-1]))
-    for A in {A.tobytes(): A for A in (*(A for _, A in in_columns(events, n, m)), *padded)}.values():
+    for A in {
+        A.tobytes(): A for A in (*(A for _, A in in_columns(events, n, m)), *padded)
+    }.values():
         yield A, None
 
 

@@ -210,7 +210,16 @@ class _Script:
         arguments = []
         for name in required + optional:
             found = f"{guessed[name]}_" if name in guessed else self._value(name)
-            if not found and (sizes or (role(name) is None and self.outline.trains(definition.node))):
+            if (
+                not found
+                and definition is self.goal
+                and name == required[-1]
+                and name in ("l", "r", "L")
+            ):
+                found = "lambda_"
+            if not found and (
+                sizes or (role(name) is None and self.outline.trains(definition.node))
+            ):
                 found = f"{name}_"  # it will be absent
             if found is None:
                 return None

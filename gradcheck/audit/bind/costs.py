@@ -98,7 +98,9 @@ def _first_store(probe: Probe) -> int | None:
     for position, event in enumerate(probe.trial.events):
         if probe.site(event).kind == "store":
             alike = (value for value in probe.values if value.shape == event.value.shape)
-            if any((value == event.value).any() and (value != event.value).any() for value in alike):
+            if any(
+                (value == event.value).any() and (value != event.value).any() for value in alike
+            ):
                 return position
     return None
 
@@ -133,7 +135,9 @@ def _seeds(
         if not tag or event.site in tried or value.size not in (1, n, m, n * m, m * m, n * m * m):
             continue
         if logarithmic:
-            fits = tag == "log" and (place(event) not in known or place(event) in probe.on_parameters)
+            fits = tag == "log" and (
+                place(event) not in known or place(event) in probe.on_parameters
+            )
         elif tag in ("square", "product") and (squares.has(value) | squares.has(value**2)).all():
             fits = bool(value.any()) and (tag == "square" or value.size == 1)
         else:  # a square of something else, unless it is the square of a gradient

@@ -31,6 +31,7 @@ class Form:
     or an "upright" two-dimensional array. `packing` says how one variable holds both X and Y.
     `hidden` gives the widths to use where the program leaves them to its caller.
     `lists` gives plain lists for arrays, and `ones` a leading feature that is always 1.
+    `scale` multiplies the inputs, for a program that divides its pixels by 255.
     """
 
     layout: Layout
@@ -42,10 +43,11 @@ class Form:
     hidden: tuple[int, ...] = (5, 4)
     lists: bool = False
     ones: bool = False
+    scale: float = 1.0
 
     def inputs(self, X: Array) -> Any:
         """Return X as the program wants it."""
-        X = np.vstack([np.ones_like(X[:1]), X]) if self.ones else X
+        X = np.vstack([np.ones_like(X[:1]), X]) if self.ones else X * self.scale
         if self.layout == "images":
             side = math.isqrt(self.n_x)
             return X.T.reshape(-1, side, side).copy()

@@ -23,7 +23,9 @@ _CODINGS: tuple[Coding, ...] = get_args(Coding)
 
 def is_possible(form: Form) -> bool:
     """Tell whether data can take a form."""
-    square = form.layout != "images" or (math.isqrt(form.n_x) ** 2 == form.n_x > 9 and not form.ones)
+    square = form.layout != "images" or (
+        math.isqrt(form.n_x) ** 2 == form.n_x > 9 and not form.ones
+    )
     single = form.layout != "single" or form.m == 1
     return square and single and min(form.n_x, form.n_y, form.m) > 0 and form.n_x * form.m < 2e6
 
@@ -44,7 +46,9 @@ def sampled(plan: Plan) -> Iterator[Form]:
         if (table := as_array(pairs)) is not None and table.ndim == 2:
             classes, lists = max(int(table[:, -1].max()) + 1, 1), isinstance(pairs, list)
             for n_y in (classes, 1):
-                yield Form("rows", table.shape[1] - 1, n_y, len(table), "flat", "table", lists=lists)
+                yield Form(
+                    "rows", table.shape[1] - 1, n_y, len(table), "flat", "table", lists=lists
+                )
         elif all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
             x, y = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     X, Y = _array(x), _array(y)
@@ -57,7 +61,11 @@ def sampled(plan: Plan) -> Iterator[Form]:
         for n_y, coding in itertools.product(dict.fromkeys([classes, 1, 2, *Y.shape]), _CODINGS):
             form = Form(layout, X.size // m, n_y, m, coding, lists=lists)
             numbered = coding.startswith(("flat", "upright"))
-            if n_y > 64 or (numbered and n_y not in (classes, 2)) or coding.endswith("-1") > from_one:
+            if (
+                n_y > 64
+                or (numbered and n_y not in (classes, 2))
+                or coding.endswith("-1") > from_one
+            ):
                 continue
             if is_possible(form) and np.shape(form.inputs(np.empty((form.n_x, m)))) == X.shape:  # noqa: SIM102
                 if np.shape(form.labels(np.zeros((n_y, m)))) == Y.shape:
@@ -98,7 +106,9 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     wanted = [int(n) for n in re.findall(r"\d+(?= \(dim)|(?<=from )\d+", error) if int(n) != form.m]
     widths = [*wanted, *(n for n in told if n in first), *first, *(n for n in told if n != form.m)]
     widths = [n for n in widths if n not in (form.n_x, form.n_x + 1)]
-    n_xs = _some([*widths[:1], form.n_x, *(n - less for n in widths for less in (0, 1)), *numbers], 7)
+    n_xs = _some(
+        [*widths[:1], form.n_x, *(n - less for n in widths for less in (0, 1)), *numbers], 7
+    )
     n_ys = _some([*miss.n_y, *[3] * ("n_y" in chosen), *sorted(last), form.n_y, 3, *told, 1, 2], 5)
 
     def inputs() -> Iterator[Form]:
@@ -130,7 +140,9 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     if "pairs" in miss.runner.plan.data.values() and not survey.products and form.layout == "rows":
         packings += [replace(form, packing="table"), replace(form, packing="tuple")]
         packings += [replace(form, packing="table", coding="flat", n_y=2, lists=True)]
-    likely, unlikely = (labels(), inputs()) if survey.products and not wanted else (inputs(), labels())
+    likely, unlikely = (
+        (labels(), inputs()) if survey.products and not wanted else (inputs(), labels())
+    )
     if miss.n_y and not wanted:
         likely, unlikely = labels(), inputs()
     few = itertools.islice

@@ -65,7 +65,9 @@ def find_gradients(probe: Probe) -> Gradients | None:
             found = _behind(step, shaped, slot.name) or named
         else:
             returned = [offer for offer in shaped if offer.site is last]
-            found = named or returned[:1] or [o for o in shaped if o.handed and o.site.kind == "store"]
+            found = (
+                named or returned[:1] or [o for o in shaped if o.handed and o.site.kind == "store"]
+            )
         if not found:
             return None
         chosen.append(found[-1])
@@ -139,10 +141,16 @@ def _behind(step: Array, offers: list[_Offer], name: str) -> list[_Offer]:
     """
     offers = [offer for offer in offers if offer.value.any()]
     if step.size == 1:  # any number is a multiple of any other, so one must know it by name
-        offers = [o for o in offers if _belongs(o.name, name)] or [o for o in offers if role(o.name) == "grads"] or offers
+        offers = (
+            [o for o in offers if _belongs(o.name, name)]
+            or [o for o in offers if role(o.name) == "grads"]
+            or offers
+        )
     found = [offer for offer in offers if _along(offer, step)]
     sizes = abs(step[clear := abs(step) > 1e-9 * abs(step).max()])
-    if step.size > 1 and (not found or (sizes > 0.99 * sizes.max()).sum() > max(1, 0.1 * sizes.size)):
+    if step.size > 1 and (
+        not found or (sizes > 0.99 * sizes.max()).sum() > max(1, 0.1 * sizes.size)
+    ):
         signs = [np.sign(offer.value.ravel() * step)[clear] for offer in offers]
         signed = [o for o, s in zip(offers, signs, strict=True) if abs(s.sum()) == len(s)]
         own = [offer for offer in signed if _belongs(offer.name, name)] or signed * (step.size > 3)

@@ -88,7 +88,11 @@ def _is_report(node: ast.If) -> bool:
         return False
     inside = [n for statement in node.body for n in ast.walk(statement)]
     reports = any(isinstance(n, ast.Call) and callee(n) in ("print", "append") for n in inside)
-    changes = any(isinstance(getattr(n, "target", n), ast.Attribute | ast.Subscript) and isinstance(n, ast.AugAssign) for n in inside)
+    changes = any(
+        isinstance(getattr(n, "target", n), ast.Attribute | ast.Subscript)
+        and isinstance(n, ast.AugAssign)
+        for n in inside
+    )
     return reports and not changes and not node.orelse
 
 
@@ -107,9 +111,20 @@ def _at(model: Any, node: Node) -> Node:
     return node
 
 
+def _call(name: str, model: ast.AST, *args: ast.expr) -> ast.Call:
+    return _at(model, ast.Call(_at(model, ast.Name(f"_gc_{name}", _LOAD)), list(args), []))
+
+
 def _hook(name: str, model: ast.AST, site: int, *args: ast.expr) -> ast.Call:
-    function = _at(model, ast.Name(f"_gc_{name}", _LOAD))
-    return _at(model, ast.Call(function, [_at(model, ast.Constant(site)), *args], []))
+    return _call(name, model, _at(model, ast.Constant(site)), *args)
+
+
+def _holder(target: ast.expr) -> ast.expr | None:
+    """Return `W` for the target `W[i]`, if naming it again has no effect."""
+    holder = target.value if isinstance(target, ast.Subscript) else None
+    return (
+        None if holder is None or any(isinstance(n, ast.Call) for n in ast.walk(holder)) else holder
+    )
 
 
 def _loaded(target: Any) -> ast.expr:
@@ -171,6 +186,14 @@ class Instrumenter:
         self.guarding = guarding
         if guarding and isinstance(getattr(node, "op", None), ast.Add):
             new.right = _hook("value", node, self._site(node.right, "part", "guard"), new.right)
+        if (
+            kind is ast.Call
+            and len(node.args) == 1
+            and getattr(node.func, "id", "") in ("float", "int")
+        ):
+            new.args = [_call("number", node, new.args[0])]
+        if kind is ast.BinOp and self.source.python2 and isinstance(node.op, ast.Div):
+            new = _call("quotient", node, new.left, new.right)
         if kind is ast.Call and self.function is None:
             new.func = _hook("call", node, self._site(node, "call"), new.func)
         hook = "draw" if found == "draw" else "value"
@@ -204,7 +227,10 @@ class Instrumenter:
         if isinstance(node, ast.AugAssign):
             site = self._site(node, "store", None, last_name(node.target))
             again = ast.Assign([node.target], _hook("value", node, site, _loaded(node.target)))
-            return self._tolerant([self._copy(node), _at(node, again)], site)
+            new = self._copy(node)
+            if holder := _holder(node.target):
+                new.value = _call("entry", node, holder, new.value)
+            return self._tolerant([new, _at(node, again)], site)
         if isinstance(node, ast.Return) and node.value:
             site = self._site(node, "return")
             return [_at(node, ast.Return(_hook("value", node, site, self._part(node.value))))]
@@ -229,6 +255,8 @@ class Instrumenter:
         site = self._site(node, "assign" if plain else "store", None, *map(last_name, parts))
         new = self._copy(node)
         new.value = _hook("assign", node, site, new.value)
+        if holder := _holder(target):
+            new.value = _call("entry", node, holder, new.value)
         statements: list[ast.stmt] = [new]
         if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name | ast.Attribute):
             whole = self._site(target.value, "store", None, last_name(target.value))
@@ -242,6 +270,7 @@ class Instrumenter:
         node = body[0]
         skip = _hook("skip", node, site)
         instead = ast.Assign(targets, skip) if targets else ast.Expr(skip)
-        missing = _at(node, ast.Name("_gc_Missing", _LOAD))
+        printing = isinstance(node, ast.Expr) and callee(self.sites[site].node.value) == "print"
+        missing = _at(node, ast.Name("_gc_Unprintable" if printing else "_gc_Missing", _LOAD))
         handler = _at(node, ast.ExceptHandler(missing, None, [_at(node, instead)]))
         return [_at(node, ast.Try(body, [handler], [], []))]

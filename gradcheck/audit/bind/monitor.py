@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gradcheck.audit.bind import state
-from gradcheck.audit.bind.absent import Absent, Halted
+from gradcheck.audit.bind.absent import Absent, Halted, Missing
 from gradcheck.audit.bind.instrument import Site
 from gradcheck.audit.bind.state import Path, Slot
 from gradcheck.subject import Array
@@ -103,7 +103,7 @@ class Monitor:
             raise error
         if self.started and isinstance(error, Halted):
             self.halted = self.halted or error
-        elif self.started and error and error.__traceback__ and _depth(error) > 2:
+        elif self.started and isinstance(error, Missing) and _depth(error) > 2:
             self.absent = self.absent or str(error)
         absent = Absent(str(error))
         return self.assign(site, absent) if isinstance(self.sites[site].node, ast.Assign) else None
@@ -296,7 +296,11 @@ class Trial(Monitor):
         if self.taps and (site, visit) in self.taps:
             value = self.taps[site, visit](value)
         kind = self.sites[site].kind
-        if visit > 8 and visit * (getattr(value, "size", 1) + 100 if not isinstance(value, Absent) else 1) > _MAX_ENTRIES:
+        if (
+            visit > 8
+            and visit * (getattr(value, "size", 1) + 100 if not isinstance(value, Absent) else 1)
+            > _MAX_ENTRIES
+        ):
             return value
         if isinstance(value, np.ndarray | float) and getattr(value, "dtype", float) != object:
             if (array := state.as_array(value)) is not None:

@@ -79,7 +79,9 @@ def _is_update(node: Any) -> bool:
             return target in (last_name(value.left), last_name(value.right))
         return isinstance(value, ast.Call) and callee(value) in ("add", "subtract")
     right = node.right
-    scaled = isinstance(right, ast.BinOp) or (isinstance(right, ast.Call) and callee(right) == "multiply")
+    scaled = isinstance(right, ast.BinOp) or (
+        isinstance(right, ast.Call) and callee(right) == "multiply"
+    )
     return scaled and bool(last_name(node.left)) and isinstance(node.op, ast.Sub)
 
 

@@ -48,7 +48,8 @@ class OutputFinder:
     @cached_property
     def _errors(self) -> Seen:
         """The sizes of the numbers that depend on the labels."""
-        probe, largest = self.probe, self.Y.size * max(self.Y.shape[1], 8)
+        # A larger array is one over which the labels were broadcast.
+        probe, largest = self.probe, self.Y.size
         mixed = (e.value for e in probe.trial.events if place(e) in probe.on_labels)
         return Seen((abs(v) for v in mixed if v.size <= largest), 1e-8 + 100 * probe.guard)
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from types import CodeType, ModuleType
 from typing import Any
 
-from gradcheck.audit.bind import standins
+from gradcheck.audit.bind import legacy, standins
 from gradcheck.audit.bind.absent import Absent, Fatal, Halted, Missing
 from gradcheck.audit.bind.instrument import Instrumenter, Site, callee
 from gradcheck.audit.bind.monitor import Monitor
@@ -34,6 +34,8 @@ _BUILTINS = {
     "display": Absent("display"),
     "get_ipython": Absent("IPython"),
     "_gc_Missing": Missing,
+    "_gc_Unprintable": (Missing, TypeError),
+    **legacy.HOOKS,
     **{name: Fatal(f"{name}()") for name in ("input", "raw_input", "exit", "quit", "breakpoint")},
 }
 

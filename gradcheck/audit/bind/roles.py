@@ -50,7 +50,10 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("sizes", r"architecture|^(nn|net|network)_(structure|shape|sizes?|dims|layers)$"),
     ("n_h", rf"{_counted(_HIDDEN)}|^(nh|nhid|hidden|hdim|nn_hdim|hnodes|hiddennodes|nhidden)$"),
     ("n_h", r"^hid(den)?_?(layers?|size|s|n|d)$"),
-    ("n_h", r"^(n|num|number_of|no_of)_(neurons?|units|nodes)$|^(neurons?|units|nodes)_(num|count)"),
+    (
+        "n_h",
+        r"^(n|num|number_of|no_of)_(neurons?|units|nodes)$|^(neurons?|units|nodes)_(num|count)",
+    ),
     ("m", rf"^m(_train)?$|{_counted(_EXAMPLES)}"),
     ("grads", r"grad|nabla|deriv|^d_?(w|b|theta|weights?|bias|biases)$|^deltas?_(w|b)"),
     ("cache", r"cache|memory|memo|^store$|forward_(values|vars|pass)|^activations$"),
@@ -58,7 +61,10 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("cost", rf"{_word('cost|costs|loss|losses|objective|coste|costo')}|^j$"),
     ("output", r"^(a_?l|a|out|output|probs?|scores|h|y_?hat|y_?preds?|pred(s|ictions?|icted)?)$"),
     ("params", r"param|theta|weight|^(w|b|bias|biases|model|network|net|pesos)$"),
-    ("y", _word("y|ys|yb|labels?|targets?|expected|desired|actuals?|truth|onehot|answers?|outputs")),
+    (
+        "y",
+        _word("y|ys|yb|labels?|targets?|expected|desired|actuals?|truth|onehot|answers?|outputs"),
+    ),
     ("y", r"^(y_?tr.*|train_?y|t|t_train|y_?batch|ydata|datay|ytest|testy|salidas?)$"),
     ("x", _word("x|xs|xb|inputs?|inp|features?|feats|images?|imgs?|patterns?|entradas?")),
     ("x", r"^(x_?tr.*|train_?x|x_?batch|xdata|datax|xtest|testx)$"),

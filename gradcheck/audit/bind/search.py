@@ -61,6 +61,8 @@ def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiri
             budget = min(budget, spent + (12 if all(found.quality[:3]) else 40))
             if narrow:  # one example hides faults, so see whether a batch will go in too
                 heapq.heappush(queue, (_AT_ONCE, next(turns), guesses.batched(form, usual[0].m)))
+            if not found.chain and form.scale == 1 and "255" in plan.draft.source.text:
+                heapq.heappush(queue, (_AT_ONCE, next(turns), iter([replace(form, scale=255)])))
             progress = len(found.survey.visited) + found.quality[0]
             n_y = [form.n_y] if form.n_y > 1 or found.quality[0] else []
             found = Miss(replace(found.runner, form=form), found.survey, progress, n_y)

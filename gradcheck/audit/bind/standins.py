@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gradcheck.audit.bind import legacy
 from gradcheck.audit.bind.absent import Absent, Fatal
 
 FRAMEWORKS = frozenset(
@@ -135,17 +136,10 @@ def _numpy() -> ModuleType:
     """NumPy without files, with the names that old versions had, and in double precision."""
     module = ModuleType("numpy")
     names = {name: value for name, value in vars(np).items() if name != "__path__"}
-    old = {
-        "int": int, "float": float, "bool": bool, "object": object, "str": str,
-        "float_": np.float64, "Inf": np.inf, "infty": np.inf, "NaN": np.nan, "NINF": -np.inf,
-        "mat": np.asmatrix, "product": np.prod, "round_": np.round, "row_stack": np.vstack,
-        "alltrue": np.all, "in1d": np.isin, "math": importlib.import_module("math"),
-        "asscalar": lambda a: a.item(), "asfarray": lambda a, dtype=float: np.asarray(a, float),
-    }  # fmt: skip
     double = dict.fromkeys(("float16", "float32", "float128", "longdouble"), np.float64)
     absent = {name: Absent(f"np.{name}") for name in f"{_FILES} {_SETTINGS}".split()}
     vars(module).update(names)
-    vars(module).update(random=library("numpy.random"), **old, **double, **absent)
+    vars(module).update(random=library("numpy.random"), **legacy.NUMPY, **double, **absent)
     vars(module)["__all__"] = [*np.__all__, "mat", "asfarray"]
     return module
 
@@ -156,6 +150,8 @@ def library(name: str) -> Any:
     top = name.partition(".")[0]
     if name in ("numpy", "cupy", "pylab"):
         return _numpy() if name == "numpy" else Partial(name, vars(library("numpy")))
+    if name == "math":
+        return Partial(name, legacy.MATH)
     if name == "numpy.random":
         return _random()
     if top in ("ctypes", "signal"):

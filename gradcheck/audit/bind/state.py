@@ -34,6 +34,13 @@ class Slot:
         """The last name on the shortest path, with the indices after it: `weights[0]`."""
         return label(min(self.paths, key=lambda path: (-path[0], len(path)))[1:])
 
+    @property
+    def family(self) -> object:
+        """What it shares with its like in a list, such as the weights of each unit of a layer."""
+        path = self.paths[0]
+        last = max(i for i, key in enumerate(path) if isinstance(key, int))
+        return path[:last], path[last + 1 :], self.value.shape
+
 
 def label(path: Path) -> str:
     """Spell a path as the author would know it."""

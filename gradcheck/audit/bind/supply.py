@@ -60,7 +60,7 @@ class Supply:
                 return form.m
             case "sizes":
                 return [form.n_x, *form.hidden, form.n_y]
-            case "n_h" if re.search(r"(?i)^(?!n_|num).*(dims|sizes|layers)_?$", name):
+            case "n_h" if re.search(r"(?i)^(?!n_|num).*(dims|sizes|layers|list)_?$", name):
                 return list(form.hidden)
             case "n_h":
                 widths = (*form.hidden, 8, 9)
@@ -73,7 +73,7 @@ class Supply:
             self.offered[value] = name
             return self.options.get(value, value)
         meant = role(name)
-        if meant == "batch" and type(value) is int and value > 1:
+        if meant == "batch" and type(value) is int and value > 0:
             return self.form.m
         # `alpha` may as well be a leak or a penalty, which something else has to agree with.
         if meant in _KNOBS and type(value) in (int, float) and not name.startswith("alpha"):

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gradcheck.audit.bind.chain import OWN, Block, Chain, Layer, recognise
+from gradcheck.audit.bind.chain import OWN, Block, Chain, Index, Layer, recognise
 from gradcheck.audit.bind.costs import Cost, find_costs
 from gradcheck.audit.bind.handout import Gradients, find_gradients
 from gradcheck.audit.bind.output import Output, OutputFinder
@@ -198,12 +198,12 @@ def _explore(
         chain = replace(chain, layers=tuple(layers))
     used = chain.used if chain else np.ones(form.m, bool)
     last = chain and chain.layers[-1].A is not None
-    if chain and not last and not (output and output.met):
-        return Miss(runner, survey, 0, n_y=[len(layer.Z) for layer in chain.layers[::-1]][:2])
     moved = [not np.array_equal(*pair) for pair in zip(values, after, strict=True)]
-    starts = np.cumsum([value.size for value in values])
     blocks = [b for layer in (chain.layers if chain else ()) for b in (layer.W, layer.b) if b]
-    chained = {int(i) for b in blocks for i in np.searchsorted(starts, b.index[:, 0], "right")}
+    owner = np.repeat(np.arange(len(slots)), [value.size for value in values])
+    chained = {int(i) for b in blocks for i in np.flatnonzero(np.bincount(owner[b.index].ravel()))}
+    if chain and not last and not (output and output.met and len(chained) < len(slots)):
+        return Miss(runner, survey, 0, n_y=[len(layer.Z) for layer in chain.layers[::-1]][:2])
     extra = []
     if not (chain and last and all(layer.activation != OWN for layer in chain.layers)):
         if output is None or not output.places:
@@ -211,12 +211,12 @@ def _explore(
         rest = [i for i in range(len(slots)) if i not in chained and (moved[i] or not any(moved))]
         extra = [i for i in rest if _influences(probe, output, i)]
     kept = sorted({*chained, *extra})
-    if not kept:
+    if not kept or (chain and not last and not extra):
         return None
     if len(kept) < len(slots):
         lap = Lap(watched.site, tuple(slots[i] for i in kept))
         probe = Probe(runner, lap, [values[i] for i in kept], seed)
-        chain = chain and _renumbered(chain, starts, kept)
+        chain = chain and _renumbered(chain, owner, kept)
         if probe.trial.after is None:
             return None
     moves = any(moved[i] for i in kept)
@@ -234,9 +234,11 @@ def _forward(probe: Probe) -> tuple[Chain | None, Output | None]:
     """Follow the layers until one gives an output that meets the labels."""
     X, Y = probe.batch
     chain, finder = None, OutputFinder(probe, Y)
-    for chain in recognise(probe.forward, probe.values, X):
+    for chain in recognise(probe.forward, probe.values, X, [s.family for s in probe.lap.slots]):
         finder = finder if len(chain.layers) > 1 else OutputFinder(probe, Y[:, chain.used])
-        for output, last in finder.textbook(chain.layers[-1]) if len(chain.layers[-1].Z) == len(Y) else ():
+        for output, last in (
+            finder.textbook(chain.layers[-1]) if len(chain.layers[-1].Z) == len(Y) else ()
+        ):
             if output.met:
                 return replace(chain, layers=(*chain.layers[:-1], last)), output
     other, own = finder.other(chain and chain.layers[-1])
@@ -252,9 +254,8 @@ def _influences(probe: Probe, output: Output, position: int) -> bool:
         return False
 
 
-def _renumbered(chain: Chain, ends: Array, kept: list[int]) -> Chain:
+def _renumbered(chain: Chain, owner: Index, kept: list[int]) -> Chain:
     """Return the chain with its indices counted over the kept slots alone."""
-    owner = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
     number = np.cumsum(np.isin(owner, kept)) - 1
 
     def moved(block: Block) -> Block:

@@ -48,7 +48,9 @@ def differences(network: Bound, found: Measure) -> Differences:
         result = check(lambda some: found.objective.function(params | some, X, Y), gradient, right)
         for array in result.arrays:
             slight = array.verdict is Verdict.FAIL and (array.error or 1) < 100 * found.tolerance
-            scores[str(array.path[0])] = Score(Verdict.PASS if slight else array.verdict, array.error)
+            scores[str(array.path[0])] = Score(
+                Verdict.PASS if slight else array.verdict, array.error
+            )
     for name in params.keys() - scores.keys():
         first = found.fit.wrong[:1] == [name]
         scores[name], points = _along(found, claimed, name, _CURVE if first else _LADDER)
@@ -70,7 +72,10 @@ def _along(
     slopes = {}
     for step in steps:
         move = step * direction / math.sqrt(given.size)
-        ends = [found.objective.function(params | {name: params[name] + side * move}, X, Y) for side in (1, -1)]
+        ends = [
+            found.objective.function(params | {name: params[name] + side * move}, X, Y)
+            for side in (1, -1)
+        ]
         slopes[step] = (ends[0] - ends[1]) / (2 * step) * math.sqrt(given.size)
     errors = {step: abs(slope - said) / size for step, slope in slopes.items()}
     coarse, fine = (slopes[step] for step in _LADDER)
@@ -78,4 +83,6 @@ def _along(
     verdict = Verdict.FAIL if error * size > 5 * abs(coarse - fine) else Verdict.INCONCLUSIVE
     if name not in found.fit.wrong and (error <= found.tolerance or not fine):
         verdict = Verdict.PASS if fine else Verdict.INCONCLUSIVE  # a rounded cost does not move
-    return Score(verdict, error), tuple(point for point in errors.items() if math.isfinite(point[1]))
+    return Score(verdict, error), tuple(
+        point for point in errors.items() if math.isfinite(point[1])
+    )

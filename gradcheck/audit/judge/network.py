@@ -39,11 +39,15 @@ def judge(network: Bound, settings: Settings) -> Judgement:
     differenced = differences(network, found)
     refuted = [name for name, score in differenced.scores.items() if score.verdict is Verdict.FAIL]
     doubt = None
-    if (unseen := [name for name in refuted if name not in found.fit.wrong]) and not found.fit.wrong:
+    if (
+        unseen := [name for name in refuted if name not in found.fit.wrong]
+    ) and not found.fit.wrong:
         if found.objective.model:
             doubt = f"finite differences and the textbook disagree about {listed(unseen)}"
         else:  # the sampled entries were right, and some other is not
-            fit = replace(found.fit, verdicts=found.fit.verdicts | dict.fromkeys(unseen, Verdict.FAIL))
+            fit = replace(
+                found.fit, verdicts=found.fit.verdicts | dict.fromkeys(unseen, Verdict.FAIL)
+            )
             found = replace(found, fit=fit)
             found = replace(found, findings=(mismatch(network, found), *found.findings))
     elif found.fit.wrong and not refuted and not found.objective.model:

@@ -1,0 +1,57 @@
+"""What older versions of Python and NumPy allowed, and code written for them still relies on."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def number(value: Any) -> Any:
+    """Return an array of one entry as that entry, and anything else as it is."""
+    return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+
+
+def entry(array: Any, value: Any) -> Any:
+    """Return `value` in a form that `array[i] = value` takes."""
+    return number(value) if isinstance(array, np.ndarray) and array.dtype != object else value
+
+
+def quotient(above: Any, below: Any) -> Any:
+    """Divide as Python 2 code means it: whole numbers stay whole where they can."""
+    whole = type(above) is type(below) is int and below and not above % below
+    return above // below if whole else above / below
+
+
+def on_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function of numbers that takes arrays of one entry too."""
+    return lambda *args, **kwargs: function(*map(number, args), **kwargs)
+
+
+def _ragged(make: Callable[..., Any]) -> Callable[..., Any]:
+    def array(parts: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return make(parts, *args, **kwargs)
+        except ValueError:
+            if not isinstance(parts, list | tuple) or not all(np.ndim(part) for part in parts):
+                raise
+        holder = np.empty(len(parts), object)
+        for position, part in enumerate(parts):
+            holder[position] = part
+        return holder
+
+    return array
+
+
+NUMPY: dict[str, Any] = {
+    "int": int, "float": float, "bool": bool, "object": object, "str": str, "math": math,
+    "float_": np.float64, "Inf": np.inf, "infty": np.inf, "NaN": np.nan, "NINF": -np.inf,
+    "mat": np.asmatrix, "product": np.prod, "round_": np.round, "row_stack": np.vstack,
+    "alltrue": np.all, "in1d": np.isin, "asscalar": number,
+    "asfarray": lambda a, dtype=float: np.asarray(a, float),
+    "array": _ragged(np.array), "asarray": _ragged(np.asarray),
+}  # fmt: skip
+MATH = {
+    name: on_numbers(f) if callable(f) else f for name, f in vars(math).items() if name[0] != "_"
+}
+HOOKS = {"_gc_number": number, "_gc_entry": entry, "_gc_quotient": quotient}
