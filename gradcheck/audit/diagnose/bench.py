@@ -24,7 +24,6 @@ from gradcheck.audit.load import Source
 
 Scope = dict[str, Any]
 
-_HOLE = "_gc_hole()"
 _LAPS = 20_000  # for all the expressions that are tried between two runs
 _SMALL = 12  # lines, at most, in a helper that the step does not call but a fix might
 
@@ -84,7 +83,8 @@ class Bench:
         self._codes: dict[object, CodeType] = {}
         self._versions: dict[ast.AST, tuple[Unit, Version]] = {}
         self._touched: set[ast.AST] = set()
-        self._fill: Callable[[Scope], Any] = lambda _: None
+        self._holes: dict[Unit, int] = {}
+        self._trial: tuple[Unit, Callable[[Scope], Any]] | None = None
         self._files: set[str] = set()
         self._shape: object = None
         self.spare = self._spare_functions()
@@ -110,10 +110,11 @@ class Bench:
     def install(self, patch: Patch, on_trial: Unit | None = None) -> None:
         """Run with `patch` on top of the accepted edits. Parts of `on_trial` go untraced."""
         patch = {**self.patch, **patch}
-        if on_trial and not patch[on_trial].moved:
+        if on_trial:
             code = compiled(patch[on_trial].expression, on_trial.owner)
-            self._fill = lambda scope: eval(code, scope)
-            patch[on_trial] = replace(patch[on_trial], expression=_HOLE)
+            self._trial = on_trial, lambda scope: eval(code, scope)
+            number = self._holes.setdefault(on_trial, len(self._holes))
+            patch[on_trial] = replace(patch[on_trial], expression=f"_gc_hole({number})")
         if (shape := frozenset(patch.items())) != self._shape:
             self._shape = shape
             self._versions = {unit.node: (unit, version) for unit, version in patch.items()}
@@ -129,7 +130,7 @@ class Bench:
         `visit` counts from the start of the step. None is the first of all, and -1 the last.
         """
         self.install({unit: self.version(unit)}, unit)
-        evaluate, seen, count = self._fill, list[Scope](), 0
+        code, seen, count = compiled(self.version(unit).expression, unit.owner), list[Scope](), 0
 
         def watch(scope: Scope) -> Any:
             nonlocal count
@@ -139,21 +140,25 @@ class Bench:
             elif visit is None or count > visit:
                 seen.append(scope)
                 raise Stop
-            return evaluate(scope)
+            return eval(code, scope)
 
-        self._fill = watch
+        self._trial = unit, watch
         run()
         return seen[0] if seen else None
 
     def rest(self) -> None:
         """Stop watching, so that expressions can be tried outside any run."""
-        monitor = Monitor(self.program.sites)
+        monitor, self._trial = Monitor(self.program.sites), None
         monitor.laps = MAX_LAPS - _LAPS
         self.program.watch(monitor)
 
-    def _hole(self) -> Any:
-        frame = sys._getframe(1)
-        return self._fill({**frame.f_globals, **frame.f_locals})
+    def _hole(self, number: int) -> Any:
+        frame, unit = sys._getframe(1), [*self._holes][number]
+        scope = {**frame.f_globals, **frame.f_locals}
+        if self._trial and self._trial[0] is unit:
+            return self._trial[1](scope)
+        # A scope that was kept from an earlier run has functions with that run's hole.
+        return eval(compiled(self.version(unit).expression, unit.owner), scope)
 
     def key(self, site: Site) -> object:
         """Return what stays the same about a site when its statement is edited."""

@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from gradcheck.audit.bind import search as forms
@@ -12,8 +12,8 @@ from gradcheck.audit.bind.wiring import Miss, Wiring, wire
 from gradcheck.audit.diagnose import formulas, tokens
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.retrial import RETRIAL
-from gradcheck.audit.diagnose.scope import FAILED, Idea
-from gradcheck.audit.diagnose.search import UNSCREENED, Family, Outcome, Suspect
+from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped
+from gradcheck.audit.diagnose.search import UNSCREENED, Outcome, Suspect, Tiers
 from gradcheck.audit.diagnose.units import Unit
 from gradcheck.audit.judge.network import judge
 from gradcheck.audit.obstacles import error_of
@@ -95,13 +95,14 @@ class Crash:
         """Run up to the error, or through a few steps."""
         return self.runner.survey(*self.runner.form.draw(self.settings.seed))
 
-    def families(self) -> Sequence[Sequence[Family]]:
+    def families(self) -> Tiers:
         """Return the kinds of edit that can change a shape or find a name."""
-        return [
-            (tokens.spellings, tokens.operators, tokens.constants, tokens.caches, tokens.transposes),
-            (tokens.axes, tokens.keys, tokens.functions, tokens.other_variables),
-            (tokens.variables, tokens.statement, formulas.wrappers, formulas.factors),
-        ]
+        return {
+            0: (tokens.spellings, tokens.operators, tokens.constants, tokens.caches),
+            0.6: (tokens.transposes, tokens.axes, tokens.keys),
+            1.2: (tokens.functions, tokens.other_variables),
+            2: (tokens.variables, tokens.statement, formulas.wrappers, formulas.factors),
+        }
 
     def delay(self, suspect: Suspect, idea: Idea, old: Any, new: Any) -> float | None:
         """Other numbers in an array of the same shape will not keep an error away."""
@@ -111,7 +112,7 @@ class Crash:
             return 0.0
         return 0.0 if _outline(old) != _outline(new) else 2.0 if suspect.unit.header else None
 
-    def attempt(self, suspect: Suspect, idea: Idea, new: Any) -> Outcome | None:
+    def attempt(self, suspect: Suspect, here: Stopped, idea: Idea, new: Any) -> Outcome | None:
         """Run with an edit, and if the error is gone, judge the network."""
         bench, patch = self.bench, {suspect.unit: idea.version}
         bench.budget.spend(self.work)
@@ -122,8 +123,11 @@ class Crash:
         miss = Miss(self.runner, self.run(), 0)
         plain = idea.code in ("wrong-name", "wrong-call") and suspect.wrong
         if error := error_of(miss):
-            if isinstance(error, NameError) and plain and error.name not in idea.version.expression:  # type: ignore[operator]
-                return Outcome((0, 0), False, suspect.stage, sure=new is not FAILED)
+            if isinstance(error, NameError) and plain:
+                # The plan holds only the definitions that the step needed before the edit.
+                was, now = bench.version(suspect.unit).expression, idea.version.expression
+                if error.name in _words(now) - _words(was) or error.name not in _words(now):
+                    return Outcome((0, 0), False, suspect.stage)
             further = _progress(miss) > _progress(self.miss)
             moved = self._stack(error)[:1] != self.stack[:1]
             if further and moved and suspect.wrong:
@@ -135,6 +139,7 @@ class Crash:
             wiring: Any = wire(self.runner, self.settings.seed)
             if not (self.searched or (isinstance(wiring, Wiring) and all(wiring.quality[:3]))):
                 # The error may have come before the form of the data was settled.
+                bench.budget.spend(3 * RETRIAL)
                 self.searched, wiring = True, forms.search(bench.program, bench.plan, self.settings.seed)
                 self.runner = wiring.runner if isinstance(wiring, Wiring) else self.runner
             if not isinstance(wiring, Wiring) or wiring.probe.trial.error:

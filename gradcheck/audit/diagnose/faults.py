@@ -10,6 +10,7 @@ from warnings import catch_warnings
 
 import numpy as np
 
+from gradcheck.audit.bind.monitor import Stop
 from gradcheck.audit.diagnose import syntax
 from gradcheck.audit.diagnose.bench import Spent
 from gradcheck.audit.diagnose.manuscript import Manuscript
@@ -33,7 +34,7 @@ class _Late(BaseException):
     """The time for diagnosis is up."""
 
 
-_SURVIVED = (Exception, SystemExit, Spent, _Late)
+_SURVIVED = (Exception, SystemExit, Spent, Stop, _Late)
 
 
 def diagnose(

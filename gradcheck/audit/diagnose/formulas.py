@@ -3,13 +3,15 @@
 import ast
 import itertools
 import re
+from dataclasses import replace
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gradcheck.audit.bind.instrument import callee
-from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped, arity, is_array, is_function
+from gradcheck.audit.bind.roles import role
+from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped, arity, is_array, is_function, is_number
 from gradcheck.audit.diagnose.units import soft
 
 _SLOPES = ("{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0", "1 - {1}.tanh({0}) ** 2")
@@ -30,10 +32,12 @@ def _numeric(here: Stopped) -> list[Any]:
 
 
 def scales(here: Stopped) -> Iterator[Idea]:
-    """Divide by m, or put in a sign or a 2."""
+    """Divide by m, put in a sign, or drop a number."""
+    yield from _dropped(here, numbers=True)
     for node in _numeric(here):
         text = soft(here.of(node))
-        yield from (here.put("missing-mean", node, f"{text} / {m}") for m in here.counts)
+        for m in (m for m in here.counts if not re.search(rf"/ *{re.escape(m)}$", here.of(node))):
+            yield here.put("missing-mean", node, f"{text} / {m}")
         negated = f"-{text}"
         if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Sub | ast.Pow):
             negated = f"-{here.of(node)}"
@@ -55,15 +59,21 @@ def other_scales(here: Stopped) -> Iterator[Idea]:
             yield from (here.put("missing-mean", node, f"{node.id} / {m}") for m in here.counts)
 
 
-def factors(here: Stopped) -> Iterator[Idea]:
-    """Drop one factor of a product, or a function around a value."""
+def _dropped(here: Stopped, *, numbers: bool) -> Iterator[Idea]:
     for node in here.nodes:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.Pow):
             pairs = [(node.left, node.right), (node.right, node.left)]
             for kept, dropped in pairs[: 1 + isinstance(node.op, ast.Mult)]:
-                idea = here.put("extra-factor", node, here.of(kept))
-                yield Idea(idea.code, here.span(dropped), idea.version)
-        elif isinstance(node, ast.Call) and len(node.args) == 1:
+                if numbers == (is_number(here.value(dropped)) and type(node.op) is not ast.Pow):
+                    idea = here.put("extra-factor", node, here.of(kept))
+                    yield Idea(idea.code, here.span(dropped), idea.version)
+
+
+def factors(here: Stopped) -> Iterator[Idea]:
+    """Drop an array from a product, or a function around a value."""
+    yield from _dropped(here, numbers=False)
+    for node in here.nodes:
+        if isinstance(node, ast.Call) and len(node.args) == 1:
             if is_function(here.value(node.func)) or callee(node) in ("tanh", "sum", "mean", "abs"):
                 yield here.put("wrong-function", node, here.of(node.args[0]))
 
@@ -154,6 +164,7 @@ def wrappers(here: Stopped) -> Iterator[Idea]:
 def terms(here: Stopped) -> Iterator[Idea]:
     """Add a penalty's gradient, or apply a dropout mask."""
     penalties, keeps = here.knobs("penalty"), here.knobs("keep")
+    target = here.version.head.rstrip().removesuffix("=").strip() * isinstance(here.unit.node, ast.Assign)
     for node in _numeric(here):
         if not is_array(value := here.value(node)):
             continue
@@ -168,6 +179,10 @@ def terms(here: Stopped) -> Iterator[Idea]:
             for lambd in penalties:
                 for weight in (*(f"{lambd} / {m}" for m in here.counts), lambd, f"2 * {lambd}"):
                     yield here.put("missing-penalty", node, f"{text} + {weight} * {name}")
+                    if node is here.root and target and role(name) == "params" and other.ndim == 2:
+                        added = f"{target}[:, 1:] += {weight} * {name}[:, 1:]"  # not the bias column
+                        version = replace(here.version, after=(added,))
+                        yield Idea("missing-penalty", here.span(node), version)
         yield from (here.put("missing-mask", node, f"{text} / {keep}") for keep in keeps)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -63,7 +63,7 @@ class Gauge:
         self.budget, self.forgiving, self.case = budget, forgiving, found.case
         self.calls, probe = Translator(self.wiring), self.wiring.probe
         size = sum(value.size for value in probe.values)
-        self.work = 1 + sum(probe.trial.visits.values()) / 400 + size / 4000
+        self.work = min(1 + sum(probe.trial.visits.values()) / 400 + size / 8000, 10)
         first, own = found.objective, found.objective.own
         self.objectives = [_Known(first.function, first.model, first.loss, own, found.truth)]
         self.exact = own.scales if own and network.handed and not forgiving else ()
@@ -73,6 +73,15 @@ class Gauge:
                 for each in self._textbook
                 if each.model and (own or each.loss != first.loss)
             ]
+        last = f"W{len(network.sizes) - 1}"
+        if len(self.objectives) > 1 and last in found.truth:
+            # The loss that the author means is the one that the output layer descends.
+            claimed = found.claimed[last]
+            meant = [each for each in self.objectives if self.ratio(claimed, each.known[last])]
+            rate = self.wiring.runner.options.get("rate", 1) if found.stepped else 1
+            ratios = {each: abs(self.ratio(claimed, each.known[last])) / rate for each in meant}
+            meant = [each for each in meant if round(ratios[each], 6) in (1, 2)] or meant
+            self.objectives = meant or self.objectives
         costs = self.wiring.costs
         self.cost = costs[network.costs.index(own)] if own else costs[0] if costs else None
         output, gradients = self.wiring.output, self.wiring.gradients
@@ -82,13 +91,29 @@ class Gauge:
 
     @cached_property
     def _textbook(self) -> list[Objective]:
-        return list(textbook_objectives(self.network, self.case)) if self.network.layers else []
+        if not self.network.layers:
+            return []
+        bounded = self.network.layers[0][-1] in ("sigmoid", "softmax")
+        every = textbook_objectives(self.network, self.case)
+        return [each for each in every if bounded or each.loss == "squared_error"]
 
     @cached_property
     def models(self) -> list[Model]:
         """The textbook networks that the code may be meant as."""
         fitted = [each.model for each in self.objectives if each.model]
-        return fitted or [each.model for each in self._textbook if each.model]
+        if fitted or not self.network.layers:
+            return fitted
+        (*hidden, last), leak = self.network.layers
+        models = [each.model for each in self._textbook if each.model]
+        if self.cost and self.cost.logarithmic:
+            models = [model for model in models if model.loss != "squared_error"]
+        if self.cost and self.cost.logarithmic and last == "identity":  # the loss takes logits
+            models = [Model((*hidden, "sigmoid"), leak=leak)]
+            models += [Model((*hidden, "softmax"), "categorical_cross_entropy", leak)]
+        runner, m = self.wiring.runner, self.case.m
+        lambd = runner.options.get("penalty", 0.0)
+        strengths = dict.fromkeys(lambd * factor for factor in (1, 2, m, 2 * m))
+        return [replace(model, lambd=each) for model in models for each in strengths]
 
     def read(self, params: Params | None = None, taps: Any = None, m: int = 0) -> Reading | None:
         """Take a step, on the first `m` examples if given. Return None if it fails."""
@@ -111,6 +136,11 @@ class Gauge:
         except Exception:  # noqa: BLE001 - most edits break the code
             return None
 
+    def is_multiple(self, reading: Reading) -> bool:
+        """Tell whether every array is some multiple of the true one."""
+        claimed, truth = reading.gradients or reading.step, self.found.truth
+        return all(self.ratio(claimed[name], true) for name, true in truth.items())
+
     def merit(self, reading: Reading) -> tuple[int, set[str]]:
         """Count what is right about the arrays, and name those with something wrong."""
         return max((self._merit(reading, each) for each in self.objectives), key=lambda m: m[0])
@@ -126,11 +156,14 @@ class Gauge:
             if claimed is reading.step or not reading.step:
                 wanted = [ratio for ratio in wanted if ratio > 0]
             close = 30 * self.found.tolerance
-            groups = ({k for k, r in ratios.items() if abs(r / w - 1) < close} for w in wanted)
+            groups = [{k for k, r in ratios.items() if abs(r / w - 1) < close} for w in wanted]
             right = max(groups, key=lambda g: (len(g), sum(truth[k].size for k in g)), default=set())
             telling = {name for name in ratios if truth[name].size > 1}
             right = right if right & telling or self.exact else set()
             total += len(right) + len(telling)
+            # The error starts at the output, so where its arrays agree they set the scale.
+            last = {name for name in truth if name[1:] == str(len(self.network.sizes) - 1)}
+            right = next((group for group in groups if group >= last and len(last) > 1), right)
             odd = odd or truth.keys() - right
         return total, odd
 

@@ -158,13 +158,13 @@ def _unexplained(
     # A broken forward pass or cost explains a mismatch of the gradients.
     explains = any(law.stage in ("forward", "cost") for law in laws)
     for error in (e for e in errors if (e in laws or not explains) and e.code not in codes):
-        staged = [s for s in goal.suspects if s.stage == error.stage] if error in laws else []
+        staged = [s for s in goal.suspects if s.stage == error.stage] if error.stage != "backward" else []
         suspects = sorted(staged, key=lambda s: not s.wrong) or goal.suspects
         if not suspects or (isinstance(goal, Symmetry) and not staged):
             yield error
             continue
         suspect, notes = suspects[0], error.notes
-        if codes:
+        if codes and error.code == "wrong-gradient":
             error = replace(error, message="a gradient is still wrong once the above is mended")
         if suspect.wrong and isinstance(goal, Mismatch) and goal.truths.complete:
             name = wording.subject_of(suspect.unit)

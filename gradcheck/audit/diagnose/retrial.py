@@ -55,7 +55,19 @@ def _keeps(old: Judgement, new: Judgement) -> bool:
     was, now = _features(old), _features(new)
     fewer = any(after < before for before, after in zip(was, now, strict=True))
     other = any(finding.code == "other-loss" for finding in new.findings)
-    return not (fewer or other) and _orthodoxy(new) >= _orthodoxy(old)
+    other |= bool(new.verdict and new.network.costs and not _is_own(new))
+    other |= _is_linear(new) and not _is_linear(old) and not (_is_own(new) and _is_own(old))
+    masked = bool(new.network.masks) and not old.network.masks
+    return not (fewer or other or masked) and _orthodoxy(new) >= _orthodoxy(old)
+
+
+def _is_linear(judgement: Judgement) -> bool:
+    layers = judgement.network.layers
+    return layers is not None and layers[0][-1] == "identity"
+
+
+def _is_own(judgement: Judgement) -> bool:
+    return judgement.measure is not None and judgement.measure.objective.own is not None
 
 
 def _features(judgement: Judgement) -> tuple[int, ...]:

@@ -1,8 +1,9 @@
 """One expression of the author's, stopped where it runs, with all that it could refer to."""
 
 import ast
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import FunctionType, MethodType
 from typing import Any
@@ -101,11 +102,33 @@ class Stopped:
     def spliced(self, code: str, span: Span, text: str, *, wild: bool = False) -> Idea:
         """Return the idea of writing `text` in place of a span."""
         old, new = self.version, self.text[: span[0]] + text + self.text[span[1] :]
-        return Idea(code, span, Version(old.head, new, old.before, old.after), wild=wild)
+        return Idea(code, span, replace(old, expression=new), wild=wild)
 
     def put(self, code: str, node: ast.AST, text: str, *, wild: bool = False) -> Idea:
         """Return the idea of writing `text` in place of a node."""
         return self.spliced(code, self.span(node), soft(text), wild=wild)
+
+    def around(self, idea: Idea) -> tuple["Stopped", list[Any]]:
+        """Return the statement after an edit, and its nodes that hold the edit."""
+        new = Stopped(self.unit, idea.version, self.scope, self.spare, self.m)
+        start, end = idea.span[0], idea.span[1] + len(new.text) - len(self.text)
+        spans = ((node, new.span(node)) for node in new.nodes)
+        holding = [node for node, (a, b) in spans if a <= start + 1 and end - 1 <= b]
+        return new, holding if start >= 0 else []
+
+    def is_voided_by(self, idea: Idea) -> bool:
+        """Tell whether an edit only turns a factor into 1, or a term into 0, without saying so."""
+        new, nodes = self.around(idea)
+        for node in nodes:
+            value, parent = new.value(node), new.parents.get(node)
+            if is_array(value) and not re.search("zeros|ones|full|empty", new.of(node)):
+                if value.size and np.ptp(value + 0.0) < 1e-13 and (value.size > 1 or abs(value.item() - 1) < 1e-13):
+                    return True
+            elif is_number(value) and isinstance(getattr(parent, "op", None), ast.Mult | ast.Div):
+                literal = all(not isinstance(n, ast.Name) for n in ast.walk(node))
+                if value in (0, 1) and not literal and self.m > 1:
+                    return True
+        return False
 
     @cached_property
     def references(self) -> list[Any]:

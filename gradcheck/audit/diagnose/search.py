@@ -3,9 +3,10 @@
 import ast
 import heapq
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from gradcheck.audit.diagnose.bench import Bench, Spent
@@ -15,6 +16,7 @@ from gradcheck.audit.judge.network import Judgement
 from gradcheck.audit.result import Stage
 
 Family = Callable[[Stopped], Iterable[Idea]]
+Tiers = Mapping[float, Sequence[Family]]
 
 UNSCREENED: Any = object()
 """Stands for the value of an idea that only a whole run can try."""
@@ -75,13 +77,13 @@ class Goal(Protocol):
     def run(self) -> object:
         """Run the code as far as the failure."""
 
-    def families(self) -> Sequence[Sequence[Family]]:
-        """Return the kinds of edit, in tiers."""
+    def families(self) -> Tiers:
+        """Return the kinds of edit, by how long they wait."""
 
     def delay(self, suspect: Suspect, idea: Idea, old: Any, new: Any) -> float | None:
         """Tell from a statement's values how long an idea should wait. None drops it."""
 
-    def attempt(self, suspect: Suspect, idea: Idea, new: Any) -> Outcome | None:
+    def attempt(self, suspect: Suspect, here: Stopped, idea: Idea, new: Any) -> Outcome | None:
         """Run with an edit, and return what it achieved, if anything."""
 
 
@@ -91,12 +93,12 @@ def search(bench: Bench, goal: Goal) -> Step | None:
     queue: list[tuple[float, int, Suspect, Any]] = [
         (suspect.rank + tier, next(order), suspect, families)
         for suspect in goal.suspects
-        for tier, families in enumerate(tiers)
+        for tier, families in tiers.items()
     ]
     heapq.heapify(queue)
     stops: dict[Suspect, Stopped | None] = {}
     tried: set[object] = set()
-    best, limit = None, float("inf")
+    best, limit = None, math.inf
     with suppress(Spent):
         while queue and queue[0][0] <= limit:
             rank, _, suspect, job = heapq.heappop(queue)
@@ -109,8 +111,8 @@ def search(bench: Bench, goal: Goal) -> Step | None:
                 delay = 0.0 if waited else goal.delay(suspect, idea, _old(here), new)
                 if delay:
                     heapq.heappush(queue, (rank + delay, next(order), suspect, _Waiting((idea, new))))
-                elif delay is not None and (outcome := goal.attempt(suspect, idea, new)):
-                    if outcome.whole:
+                elif delay is not None and (outcome := goal.attempt(suspect, here, idea, new)):
+                    if outcome.whole or outcome.merit[0] == math.inf:
                         return Step(here, idea, outcome)
                     if best is None or outcome.merit > best.outcome.merit:
                         best, limit = Step(here, idea, outcome), min(limit, rank + _PATIENCE)
@@ -125,7 +127,7 @@ class _Waiting:
 def _stopped(bench: Bench, goal: Goal, suspect: Suspect) -> Stopped | None:
     unit = suspect.unit
     trains = bench.program.outline.trains(getattr(unit.node, unit.part))
-    if isinstance(unit.node, ast.While) or bench.version(unit).moved:
+    if isinstance(unit.node, ast.While):
         return None
     if trains and suspect.visit != -1 and not unit.function:
         return None
@@ -171,6 +173,6 @@ def _glanced(
             continue
         tried.add(key)
         bench.budget.spend(_GLANCE)
-        plain = not idea.others and version.head == here.version.head
+        plain = not idea.others and replace(version, expression=here.text) == here.version
         yield idea, _kept(here, version.expression) if plain else UNSCREENED
         bench.rest()

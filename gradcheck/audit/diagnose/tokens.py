@@ -77,23 +77,26 @@ def statement(here: Stopped) -> Iterator[Idea]:
         head = here.text[: span[0]] + "=" + rest[: len(rest) - len(rest.lstrip())]
         new = replace(version, head=head, expression=rest.lstrip())
         yield Idea("compared-not-assigned", span, new)
-    if here.unit.header or not (found := re.search(r"([-+*/]?)=\s*$", version.head)):
-        return
-    looped = any(isinstance(node, ast.For | ast.While) for node in here.unit.around)
-    updates = is_array(here.evaluate(version.head[: found.start()]))
-    changes = {
-        "+": {"-": "wrong-sign", "": "not-cleared"},
-        "-": {"+": "wrong-sign"},
-        "*": {"/": "wrong-operator", "": "wrong-operator"},
-        "/": {"*": "wrong-operator"},
-        "": {"+": "not-summed"} if looped else {},
-    }[found[1]]
-    if not found[1] and updates:
-        changes |= {"-": "wrong-update", "*": "wrong-operator"}
-    for operator, code in changes.items():
-        head = version.head[: found.start()] + operator + version.head[found.end(1) :]
-        span = found.start() - len(version.head), found.end(1) + 1 - len(version.head)
-        yield Idea(code, span, replace(version, head=head))
+    yield from _heads(here, "+", {"-": "wrong-sign", "": "not-cleared"})
+    yield from _heads(here, "-", {"+": "wrong-sign"})
+    yield from _heads(here, "*", dict.fromkeys(("/", ""), "wrong-operator"))
+    yield from _heads(here, "/", {"*": "wrong-operator"})
+
+
+def assignments(here: Stopped) -> Iterator[Idea]:
+    """Change `=` to `+=`, `-=` or `*=`, where the target already has a value."""
+    if here.evaluate(here.version.head.rpartition("=")[0]) is not FAILED:
+        yield from _heads(here, "", {"+": "not-summed", "-": "wrong-update", "*": "wrong-operator"})
+
+
+def _heads(here: Stopped, old: str, codes: dict[str, str]) -> Iterator[Idea]:
+    head = here.version.head
+    found = re.search(r"([-+*/]?)=\s*$", head)
+    if found and found[1] == old and not here.unit.header:
+        span = found.start() - len(head), found.end(1) + 1 - len(head)
+        for operator, code in codes.items():
+            new = head[: found.start()] + operator + head[found.end(1) :]
+            yield Idea(code, span, replace(here.version, head=new))
 
 
 def _is_index(here: Stopped, node: ast.AST) -> bool:
@@ -167,8 +170,9 @@ def _swaps(here: Stopped, *, alike: bool) -> Iterator[Idea]:
         elif is_array(value):
             names = [k for k, v in here.arrays.items() if (v.shape == value.shape) == alike]
         elif is_number(value) and alike:
-            names = [*here.numbers, *here.counts[:1]]
-            names += [*here.arrays] if here.unit.function and isinstance(value, float) else []
+            whole = isinstance(value, int)
+            names = [k for k, v in here.numbers.items() if isinstance(v, int) == whole and k != "_"]
+            names += here.counts[:1]
         elif type(value) in (list, dict, tuple) and alike:
             names = [k for k, v in here.visible.items() if type(v) is type(value)]
         for new in sorted(dict.fromkeys(names), key=lambda new: -_likeness(old, new))[:12]:
@@ -266,7 +270,7 @@ def spellings(here: Stopped) -> Iterator[Idea]:
             if owner is FAILED:
                 continue
             old, end = getattr(node, "id", None) or node.attr, here.span(node)[1]  # type: ignore[union-attr]
-            known = [*here.visible] if owner is None else dir(owner)
+            known = [*here.visible, *_defined(here)] if owner is None else dir(owner)
             names = difflib.get_close_matches(old, known, 4, 0.6)
             if owner is None:
                 names += [name for name in known if name.rpartition(".")[2] == old]
@@ -285,6 +289,12 @@ def spellings(here: Stopped) -> Iterator[Idea]:
             yield here.spliced("wrong-call", span, f"*{given}")
         elif isinstance(node, ast.Call) and here.value(node) is FAILED:
             yield here.put("wrong-call", node, here.of(node.func))
+
+
+def _defined(here: Stopped) -> list[str]:
+    """Return the functions that the file defines or imports, though the step may not need them."""
+    lines = re.findall(r"(?m)^def (\w+)|^from \S+ import (.+)", here.unit.source.text)
+    return [name for pair in lines for name in re.findall(r"\w+", " ".join(pair))]
 
 
 def caches(here: Stopped) -> Iterator[Idea]:

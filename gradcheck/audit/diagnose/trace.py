@@ -1,18 +1,21 @@
 """Follow a step's values, and find each statement's first one that is none of the true ones."""
 
 import ast
+import math
+import re
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import getitem
 from typing import Any
 
 from gradcheck.audit.bind.monitor import Event, Taps
+from gradcheck.audit.bind.probe import place
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.readings import Gauge
-from gradcheck.audit.diagnose.truths import Match, Truths
+from gradcheck.audit.diagnose.truths import VISITS, Match, Truths
 from gradcheck.audit.diagnose.units import Unit
 
-_VISITS = 12  # of a site that are looked at, besides its last
+_BLANK, _ARITHMETIC = re.compile("zeros|ones|full|empty"), re.compile(r"[-+*/%<>=]")
 
 
 @dataclass(eq=False)
@@ -26,7 +29,7 @@ class Record:
     visits: int = 1
     first: Event | None = None
     wrong: Event | None = None
-    when: int = 0
+    when: float = math.inf
     counts: bool = False
     matches: list[tuple[Match, Event]] = field(default_factory=list)
 
@@ -67,21 +70,25 @@ def trace(bench: Bench, gauge: Gauge, truths: Truths) -> Trace:
     for when, event in enumerate(events):
         site, value = sites[event.site], event.value
         last = event.visit + 1 == visits.get(event.site)
-        if (found := at.get(event.site)) is None or not (last or event.visit < _VISITS):
+        if (found := at.get(event.site)) is None or not (last or event.visit < VISITS):
             continue
         if site.kind == "part" and (site.node not in found.unit.results or _adds(found.unit)):
             continue
-        if not value.size or (value.size == 1 and float(value.item()).is_integer()):
+        if value.size <= 1 and place(event) not in probe.on_parameters:
             found.counts = True
             continue
-        if (data := value.tobytes()) in known and found.first is None:
-            continue
-        known.add(data)
         if value.size > 1 and value.min() == value.max():
+            text = bench.version(found.unit).expression
+            if _BLANK.search(text) or not _ARITHMETIC.search(text):
+                continue
+        elif (data := value.tobytes()) in known and found.first is None:
             continue
-        found.first = found.first or event
+        else:
+            known.add(data)
+        if found.first is None:
+            found.first, found.when = event, when
         if match := _plain(truths.match(value)):
-            seen.add(match.name)
+            seen |= match.names
             found.matches.append((match, event))
         elif not found.wrong and (last or not _adds(found.unit) or found.visits < truths.m):
             found.wrong, found.when = event, when
@@ -110,7 +117,7 @@ def nudged(event: Event) -> Taps:
     """Return the tap that changes an event's value a little. It raises if that cannot be done."""
 
     def tap(whole: Any) -> Any:
-        if isinstance(whole, float):
+        if isinstance(whole, float) or getattr(whole, "dtype", float) != float:
             return whole * 0.9 + 0.01
         value = reduce(getitem, event.path, whole)
         value *= 0.9

@@ -11,12 +11,13 @@ import numpy as np
 import refnn
 from gradcheck import textbook
 from gradcheck.audit.bind.bound import Bound, Translator
-from gradcheck.audit.bind.chain import OWN, textbook_activations
+from gradcheck.audit.bind.chain import OWN, Layer, textbook_activations
 from gradcheck.audit.bind.state import leaves
 from gradcheck.subject import Array
 from gradcheck.textbook import Model
 
 _CURVES = ("sigmoid", "tanh", "relu", "softmax")
+VISITS = 12  # of a site that are looked at, besides its last
 _ONE_BY_ONE = 40  # examples, at most, whose own values are listed
 
 
@@ -26,6 +27,13 @@ class Match:
 
     name: str
     factor: float
+    names: frozenset[str] = frozenset()  # with one example or one unit, several can be alike
+
+
+def is_strange(layer: Layer) -> bool:
+    """Tell whether a layer fits the textbook's family only by a stretch."""
+    scaled = layer.mask is not None and bool(layer.mask.all())
+    return scaled or not 0 < layer.leak < 1 or layer.activation == "tan"
 
 
 def _marks(value: Array) -> tuple[float, float, float]:
@@ -57,6 +65,7 @@ class Truths:
         self._named = named
         n = len(self.wiring.batch[1])
         self.scales = [a / b for a in (1, 2, 0.5) for b in (1, m, m * n, n)]
+        self.scales += [self.wiring.runner.options.get("rate", 1) * s for s in self.scales[:2]]
         self._numbers: tuple[Array, list[str]] | None = None
 
     def _forward(self) -> Iterator[tuple[str, Array]]:
@@ -64,7 +73,8 @@ class Truths:
         (X, Y), chain = self.wiring.batch, self.wiring.chain
         yield from (("A0", X), ("A0", _with_ones(X)), ("Y", Y), ("Y", 1 - Y))
         theta = np.concatenate([value.ravel() for value in self.wiring.probe.values])
-        for l, layer in enumerate(chain.layers if chain else (), start=1):
+        layers = chain.layers if chain else ()
+        for l, layer in enumerate(layers, start=1):
             b = layer.b.of(theta) if layer.b else np.zeros(1)
             subtracted = layer.b is not None and layer.b.sign < 0
             Z = layer.Z - 2 * b if subtracted else layer.Z
@@ -74,12 +84,20 @@ class Truths:
                 yield from (("part", each) for each in (shifted, np.exp(shifted)))
                 yield "part", np.exp(shifted).sum(axis=0)
             yield from (("part", each) for each in (Z > 0, Z <= 0, np.exp(-Z), 1 + np.exp(-Z)))
-            open_ended = layer.activation in (OWN, "identity") or layer.A is None
-            for one in textbook_activations(layer, _CURVES) if open_ended else (layer,):
+            open_ended = layer.activation in (OWN, "identity") or layer.A is None or is_strange(layer)
+            for one in _curves(layer) if open_ended else (layer,):
                 assert one.A is not None
-                yield from ((f"A{l}", each) for each in (one.A, _with_ones(one.A)))
+                name = f"A{l}" + f":{one.activation}" * open_ended
+                yield from ((name, each) for each in (one.A, _with_ones(one.A)))
+                if open_ended and layer.A is not None and (above := layers[l : l + 1]):
+                    shift = above[0].W.of(theta) @ (one.A - layer.A)
+                    yield f"Z{l + 1}:{one.activation}", above[0].Z + shift
                 if one.A.shape == Y.shape:
                     yield from (("loss", each) for each in _losses(one.A, Y))
+                    yield "error", one.A - Y
+            if layer.activation == "identity" and Z.shape == Y.shape:
+                yield from (("loss", each) for each in _losses(Z, Y))
+                yield "error", Z - Y
             if layer.mask is not None:
                 yield "part", layer.mask
 
@@ -88,12 +106,19 @@ class Truths:
         array = np.asarray(value, dtype=float)
         if array.size == 1:
             return self._number(array.item())
+        if np.count_nonzero(array) == 1:  # any such array is a multiple of any other
+            return self._number(array.sum())
         if found := self._array(array):
             return found
         for before in self.wiring.probe.values:
-            if before.shape == array.shape and (found := self._array(before - array)):
+            found = self._array(before - array) if before.shape == array.shape else None
+            if found and found.name[0] in "db":
                 return replace(found, name=f"step {found.name}")
         return None
+
+    def is_usual(self, match: Match) -> bool:
+        """Tell whether a factor is one that a convention explains."""
+        return any(abs(abs(match.factor) / scale - 1) < 1e-3 for scale in self.scales)
 
     def match_any(self, value: Any) -> Match | None:
         """Return a match for the first of the arrays in a value that has one."""
@@ -109,7 +134,12 @@ class Truths:
             Match(name, math.copysign(norm / size, total * sum_ if abs(sum_) > 1e-9 * size else 1))
             for _, size, sum_, name in self._rows[first:last]
         ]
-        return min(found, key=lambda m: (abs(m.factor - 1) > 1e-6, m.name == "part"), default=None)
+        best = min(
+            found,
+            key=lambda m: (abs(m.factor - 1) > 1e-6, m.name[0] not in "db", m.name == "part"),
+            default=None,
+        )
+        return best and replace(best, names=frozenset(match.name for match in found))
 
     def _number(self, value: float) -> Match | None:
         if self._numbers is None:
@@ -124,8 +154,14 @@ class Truths:
             wanted = abs(value) / scale
             at = int(numbers.searchsorted(wanted * (1 - 1e-8)))
             if at < len(numbers) and numbers[at] <= wanted * (1 + 1e-8):
-                return Match(names[at], scale)
+                return Match(names[at], scale, frozenset(names[at : at + 1]))
         return None
+
+
+def _curves(layer: Layer) -> Iterator[Layer]:
+    yield from textbook_activations(layer, _CURVES)
+    for leak in (0.01, 0.1):
+        yield replace(layer, A=np.maximum(layer.Z, leak * layer.Z), activation="leaky_relu")
 
 
 def _with_ones(A: Array) -> Array:
@@ -134,7 +170,8 @@ def _with_ones(A: Array) -> Array:
 
 def _losses(A: Array, Y: Array) -> Iterator[Array]:
     yes, no = Y * np.log(A), (1 - Y) * np.log(1 - A)
-    yield from (np.log(A), np.log(1 - A), A - Y, np.exp(yes + no), (Y * A).sum(axis=0))
+    yield from (np.log(A), np.log(1 - A), np.exp(yes + no))
+    yield from [(Y * A).sum(axis=0)] * (len(Y) > 1)
     for terms in (yes, no, yes + no, (A - Y) ** 2):
         yield from (terms, terms.sum(axis=0), terms.sum(axis=1), terms.sum(keepdims=True))
 
@@ -176,4 +213,7 @@ def _by_example(named: list[tuple[str, Array]], m: int) -> Iterator[tuple[str, A
     for name, dZ in (pair for pair in tables if pair[0].startswith("dZ")):
         l = int(name[2:])
         for A in [value for other, value in tables if other == f"A{l - 1}"][:2]:
-            yield from ((f"dW{l}", np.outer(*pair)) for pair in zip(dZ.T, A.T, strict=True))
+            each = dZ.T[:, :, None] * A.T[:, None, :]
+            yield from ((f"dW{l}", one) for one in each)
+            yield from (("part", total) for total in each.cumsum(axis=0)[1:VISITS])
+        yield from (("part", total) for total in dZ.T.cumsum(axis=0)[1:VISITS])

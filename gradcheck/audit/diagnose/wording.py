@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from gradcheck.audit.diagnose.mismatch import Mismatch
-from gradcheck.audit.diagnose.scope import Stopped, is_array
+from gradcheck.audit.diagnose.scope import is_array
 from gradcheck.audit.diagnose.search import Step
 from gradcheck.audit.diagnose.units import Unit
 
@@ -68,14 +68,11 @@ def code_of(step: Step, goal: object) -> str:
 
 
 def _mends_a_slope(step: Step, goal: Mismatch) -> bool:
-    old, at = step.here, step.idea.span[0]
-    if at < 0:
-        return False
+    at = step.idea.span[0]
     goal.bench.rest()
-    new = Stopped(old.unit, step.idea.version, old.scope, old.spare, old.m)
-    for node in new.nodes:
-        start, end = new.span(node)
-        if not start <= at + 1 <= end or not is_array(value := new.value(node)):
+    new, nodes = step.here.around(step.idea)
+    for node in nodes:
+        if not is_array(value := new.value(node)):
             continue
         values = [value]
         if isinstance(node, ast.BinOp) and isinstance(node.left, ast.BinOp):
