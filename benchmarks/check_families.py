@@ -1,4 +1,5 @@
 """More right/wrong pairs in the zoo's form, written to break `check` where the zoo does not."""
+# ruff: noqa: E731
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -54,9 +55,8 @@ def _single(net: Any, p: Any, factor: float) -> Pair:
     def grad(p: Any) -> Any:
         return _cast(net.grad(_cast(p, np.float32)), float)
 
-    return Pair(
-        lambda p: float(net.loss(_cast(p, np.float32))), grad, _times(grad, factor, "W1"), p
-    )
+    f = lambda p: float(net.loss(_cast(p, np.float32)))
+    return Pair(f, grad, _times(grad, factor, "W1"), p)
 
 
 @_each("kinks", 1e-4, 1e-6, 1e-10, -1e-11, 1e-12)
@@ -69,13 +69,7 @@ def _abs_wrong_side(rng: Rng, gap: float) -> Pair:
 @_each("kinks", 0, 1e-15, 1e-13, 1e-11, 1e-8)
 def _subtle_error_beside_a_kink(rng: Rng, gap: float) -> Pair:
     x = np.append(1 + gap, rng.uniform(1.2, 2, 9))
-    return _summed(
-        lambda x: np.abs(x - 1) + np.sin(x) / 2,
-        lambda x: np.sign(x - 1) + np.cos(x) / 2,
-        x,
-        4,
-        1.0005,
-    )
+    return _summed(lambda x: abs(x - 1) + x**2, lambda x: np.sign(x - 1) + 2 * x, x, 4, 1.0005)
 
 
 @_each("kinks", 0.0, 0.5, 1.0)
@@ -91,28 +85,28 @@ def _zero_biases_with_slope(rng: Rng, at_zero: float) -> Pair:
 def _tied_maxima_all_get_the_slope(rng: Rng, rows: int) -> Pair:
     x, w = rng.normal(size=(rows, 4)), rng.uniform(0.5, 2, (rows, 1))
     x[:, 1] = x[:, 3] = x.max(axis=1) + 1
-    first = lambda x: w * (np.arange(4) == x.argmax(axis=1)[:, None])  # noqa: E731
-    every = lambda x: w * (x == x.max(axis=1, keepdims=True))  # noqa: E731
+    first = lambda x: w * (np.arange(4) == x.argmax(axis=1)[:, None])
+    every = lambda x: w * (x == x.max(axis=1, keepdims=True))
     return Pair(lambda x: w[:, 0] @ x.max(axis=1), first, every, x, (True, False))
 
 
 @_each("kinks")
 def _l1_forgotten_at_zero(rng: Rng) -> Pair:
     c = rng.normal(size=7)
-    f = lambda x: np.sum((x - c) ** 2 / 2 + 0.3 * np.abs(x))  # noqa: E731
+    f = lambda x: np.sum((x - c) ** 2 / 2 + 0.3 * np.abs(x))
     return Pair(f, lambda x: x - c + 0.3 * np.sign(x), lambda x: x - c, np.zeros(7))
 
 
 @_each("kinks")
 def _norm_at_zero(rng: Rng) -> Pair:
-    good = lambda x: x / (np.linalg.norm(x) or 1)  # noqa: E731
+    good = lambda x: x / (np.linalg.norm(x) or 1)
     return Pair(np.linalg.norm, good, _times(good, 2), np.zeros(4))
 
 
 @_each("kinks")
 def _huber_and_hinge_at_their_joints(rng: Rng) -> Pair:
-    term = lambda x: np.where(np.abs(x) < 1, x**2 / 2, np.abs(x) - 0.5) + np.maximum(x, 0) ** 2  # noqa: E731
-    slope = lambda x: np.clip(x, -1, 1) + 2 * np.maximum(x, 0)  # noqa: E731
+    term = lambda x: np.where(np.abs(x) < 1, x**2 / 2, np.abs(x) - 0.5) + np.maximum(x, 0) ** 2
+    slope = lambda x: np.clip(x, -1, 1) + 2 * np.maximum(x, 0)
     return _summed(term, slope, np.append([1, -1, 0], rng.normal(size=4)))
 
 
@@ -147,16 +141,16 @@ def _single_on_a_kink(rng: Rng) -> Pair:
 
 @_each("precision")
 def _single_ties(rng: Rng) -> Pair:
-    good = lambda x: 1.0 * (x.astype("f4") > 1) + np.cos(x.astype("f4"))  # noqa: E731
-    term = lambda x: np.maximum(x.astype("f4"), 1) + np.sin(x.astype("f4"))  # noqa: E731
+    good = lambda x: 1.0 * (x.astype("f4") > 1) + np.cos(x.astype("f4"))
+    term = lambda x: np.maximum(x.astype("f4"), 1) + np.sin(x.astype("f4"))
     return _summed(term, good, np.append(rng.uniform(0, 0.8, 3), np.ones(5)), 1, 1.05)
 
 
 @_each("precision", 1e-4, 0.1)
 def _single_plus_double_penalty(rng: Rng, l2: float) -> Pair:
     base = _single(*_net(rng), 1.0)
-    good = lambda p: {k: g + 2 * l2 * p[k] for k, g in base.good(p).items()}  # noqa: E731
-    f = lambda p: base.f(p) + l2 * sum(np.sum(v**2) for v in p.values())  # noqa: E731
+    good = lambda p: {k: g + 2 * l2 * p[k] for k, g in base.good(p).items()}
+    f = lambda p: base.f(p) + l2 * sum(np.sum(v**2) for v in p.values())
     return Pair(f, good, _times(good, 1.01, "W2"), base.x)
 
 
@@ -164,7 +158,7 @@ def _single_plus_double_penalty(rng: Rng, l2: float) -> Pair:
 def _single_only_in(rng: Rng, part: str) -> Pair:
     net, p = _net(rng)
     single = _single(net, p, 1.0)
-    rounded = lambda p: net.loss({**p, "W1": p["W1"].astype("f4").astype(float)})  # noqa: E731
+    rounded = lambda p: net.loss({**p, "W1": p["W1"].astype("f4").astype(float)})
     good = single.good if part == "grad" else net.grad
     f = {"f": single.f, "grad": net.loss, "x": rounded}[part]
     return Pair(f, good, _times(good, 1.005, "W1"), p)
@@ -173,7 +167,7 @@ def _single_only_in(rng: Rng, part: str) -> Pair:
 @_each("precision")
 def _half(rng: Rng) -> Pair:
     base = _waves(rng)
-    f = lambda x: base.f(x.astype("f2").astype(float))  # noqa: E731
+    f = lambda x: base.f(x.astype("f2").astype(float))
     return replace(base, f=f, bad=_times(base.good, 1.5), decidable=(False, True))
 
 
@@ -187,14 +181,14 @@ def _decimals(rng: Rng, digits: int) -> Pair:
 @_each("rounded", 2, 5, 9)
 def _zero_claim_on_a_tread(rng: Rng, digits: int) -> Pair:
     base = _waves(rng)
-    f = lambda x: round(base.f(x), digits)  # noqa: E731
+    f = lambda x: round(base.f(x), digits)
     return replace(base, f=f, bad=np.zeros_like, decidable=(digits > 2, True))
 
 
 @_each("rounded", 4, 6)
 def _rounded_plus_penalty(rng: Rng, digits: int) -> Pair:
     base = _waves(rng)
-    good = lambda x: base.good(x) + x  # noqa: E731
+    good = lambda x: base.good(x) + x
     return Pair(lambda x: round(base.f(x), digits) + x @ x / 2, good, _times(good, 1.1), base.x)
 
 
@@ -248,8 +242,8 @@ def _far_from_the_origin(rng: Rng, c: float) -> Pair:
 
 @_each("scales", 1.01, 0, -1)
 def _faint_array(rng: Rng, factor: float) -> Pair:
-    f = lambda p: np.sin(p["a"]).mean() + 1e-10 * np.sin(p["b"]).sum()  # noqa: E731
-    good = lambda p: {"a": np.cos(p["a"]) / 5, "b": 1e-10 * np.cos(p["b"])}  # noqa: E731
+    f = lambda p: np.sin(p["a"]).mean() + 1e-10 * np.sin(p["b"]).sum()
+    good = lambda p: {"a": np.cos(p["a"]) / 5, "b": 1e-10 * np.cos(p["b"])}
     p = {"a": rng.normal(size=5), "b": rng.uniform(0, 1, 4)}
     return Pair(f, good, _times(good, factor, "b"), p)
 
@@ -284,22 +278,22 @@ def _entropy_with_a_guard_in_the_gradient(rng: Rng) -> Pair:
 
 @_each("edges")
 def _masked_logits(rng: Rng) -> Pair:
-    good = lambda x: np.exp(x) / np.exp(x).sum()  # noqa: E731
+    good = lambda x: np.exp(x) / np.exp(x).sum()
     x = np.append(rng.normal(size=4), -np.inf)
     return Pair(lambda x: np.log(np.exp(x).sum()), good, _entry(good, 1, 1.01), x)
 
 
 @_each("curvature", 1e3, 1e6, 1e8)
 def _ripple_forgotten(rng: Rng, rate: float) -> Pair:
-    good = lambda x: 2 * x + np.cos(rate * x)  # noqa: E731
-    f = lambda x: np.sum(x**2 + np.sin(rate * x) / rate)  # noqa: E731
+    good = lambda x: 2 * x + np.cos(rate * x)
+    f = lambda x: np.sum(x**2 + np.sin(rate * x) / rate)
     return Pair(f, good, lambda x: 2 * x, rng.uniform(0.5, 1.5, 5))
 
 
 @_each("curvature", 1e4, 1e9)
 def _steep_step(rng: Rng, rate: float) -> Pair:
     x = np.append(1 + 0.3 / rate, rng.uniform(2, 3, 4))
-    term = lambda x: x + np.tanh(rate * (x - 1)) / rate  # noqa: E731
+    term = lambda x: x + np.tanh(rate * (x - 1)) / rate
     return _summed(term, lambda x: 2 - np.tanh(rate * (x - 1)) ** 2, x, 0, 0.9)
 
 
@@ -312,7 +306,7 @@ def _exponentials(rng: Rng, rate: float) -> Pair:
 @_each("zero", 2, 3, 4)
 def _power_at_its_root(rng: Rng, power: int) -> Pair:
     c = rng.normal(size=4)
-    good = lambda x: power * (x - c) ** (power - 1)  # noqa: E731
+    good = lambda x: power * (x - c) ** (power - 1)
     return Pair(lambda x: np.sum((x - c) ** power), good, lambda x: good(x) + 1e-5, c.copy())
 
 
@@ -347,14 +341,14 @@ def _all_parameters_zero(rng: Rng, act: str) -> Pair:
 @_each("zero", 1e-6, 1e-9, 1e-12)
 def _nearly_converged(rng: Rng, gap: float) -> Pair:
     c = rng.normal(size=5)
-    good = lambda x: np.sinh(x - c)  # noqa: E731
+    good = lambda x: np.sinh(x - c)
     x = c + gap * rng.normal(size=5)
     return Pair(lambda x: np.cosh(x - c).sum(), good, lambda x: good(x) + 1e-6, x)
 
 
 @_each("zero")
 def _skipped_where_zero(rng: Rng) -> Pair:
-    x = rng.normal(size=6) * (np.arange(6) > 0)
+    x = np.append(0, rng.normal(size=5))
     return Pair(lambda x: np.exp(x).sum(), np.exp, lambda x: np.exp(x) * (x != 0), x)
 
 
@@ -380,7 +374,7 @@ def _saturated_beside_live(rng: Rng) -> Pair:
 @_each("entries")
 def _list_of_numbers(rng: Rng) -> Pair:
     base = _waves(rng, 30)
-    good = lambda x: base.good(np.array(x))  # noqa: E731
+    good = lambda x: base.good(np.array(x))
     return Pair(lambda x: base.f(np.array(x)), good, _entry(good, 17, 1.001), base.x.tolist())
 
 

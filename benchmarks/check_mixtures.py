@@ -1,4 +1,4 @@
-"""Right/wrong pairs that mix the difficulties at random: kinks, edges, scales, offsets, rounding."""
+"""Right/wrong pairs that mix difficulties at random: kinks, edges, scales, offsets, rounding."""
 
 from zlib import crc32
 

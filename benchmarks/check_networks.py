@@ -124,7 +124,7 @@ def main(networks: int = NETWORKS) -> None:
         "check_networks",
         "Verdicts on random networks",
         targets,
-        "The networks have 1 to 4 layers of 1 to 7 units, 1 to 8 examples, any activations and loss,"
+        "Networks have 1 to 4 layers of 1 to 7 units, 1 to 8 examples, any activations and loss,"
         " and zero biases a third of the time. `float32` declares the parameters so; `float32"
         " inside` also forces the arithmetic. A fault is a factor, one entry, one row, scatter or a"
         " penalty term in one array. Its relative size is log-uniform from 1e-9 to 1, so many are"

@@ -1,4 +1,4 @@
-"""Check other people's derivatives, as they are and with a fault. Writes reports/check_outside.md."""
+"""Check outside derivatives, as they are and with a fault. Writes reports/check_outside.md."""
 
 from functools import partial
 

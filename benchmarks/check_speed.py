@@ -68,7 +68,7 @@ def right(sizes, m, repeats, *, peer=True):
     """Time a right network: `check`, torch, and one `grad` plus two `f`."""
     f, grad, p = network(sizes, m)
     ours, results = seconds(lambda seed: check(f, grad, p, seed=seed), repeats)
-    bare, _ = seconds(lambda _: (grad(p), f(p), f(p)) and None, repeats)
+    bare, _ = seconds(lambda _: len(grad(p)) + f(p) + f(p), repeats)
     theirs = _torch_first_pass(f, grad, p, repeats) if peer else np.nan
     return {"n": count(p), "m": m, "ours": ours, "torch": theirs, "bare": bare, "ok": all(results)}
 

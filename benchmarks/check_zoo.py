@@ -22,7 +22,7 @@ def verdict(checker, case, seed):
         return str(check(case.f, case.grad, case.x, seed=seed).verdict)
     try:
         return "pass" if PEERS[checker](case) else "fail"
-    except Exception:  # a crash accepts nothing
+    except Exception:  # noqa: BLE001  # a crash accepts nothing
         return "fail"
 
 

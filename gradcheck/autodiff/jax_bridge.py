@@ -1,6 +1,7 @@
 """Check the derivative that JAX computes for a function, custom rules included."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -26,12 +27,10 @@ def check_jax(
     """
     __tracebackhide__ = True
     call = _Call(f, args, arguments.positions(wrt, len(args)))
-    try:
-        # A live `jit` would pin the precision of any NumPy array that it closes over.
-        with jax.enable_x64(True), jax.disable_jit():
-            return call.check(seed, wide=True)
-    except Exception:  # `f` may insist on float32; a fault of its own is raised again below
-        pass
+    # `f` may insist on float32, and a fault of its own is raised again below. A live `jit` would
+    # pin the precision of any NumPy array that it closes over.
+    with suppress(Exception), jax.enable_x64(True), jax.disable_jit():
+        return call.check(seed, wide=True)
     return call.check(seed, wide=False)
 
 
@@ -80,7 +79,9 @@ class _Call:
         def run(x: list[jax.Array]) -> list[jax.Array]:
             __tracebackhide__ = True
             new = dict(zip(self._paths, x, strict=True))
-            args = self._structure.unflatten(new.get(i, leaf) for i, leaf in enumerate(leaves))
+            args = jax.tree.unflatten(
+                self._structure, [new.get(*pair) for pair in enumerate(leaves)]
+            )
             outputs = map(jnp.asarray, jax.tree.leaves(self._f(*args)))
             return [y for y in outputs if jnp.issubdtype(y.dtype, jnp.inexact)]
 

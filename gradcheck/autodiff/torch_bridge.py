@@ -1,6 +1,7 @@
 """Check the derivative that torch computes for a function or a module."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from gradcheck.autodiff import arguments
@@ -26,10 +27,8 @@ def check_torch(
     __tracebackhide__ = True
     call = _Call(f, args, wrt)
     with torch.random.fork_rng(devices=[]):
-        try:
+        with suppress(Exception):  # `f` may insist on float32; its own faults are raised below
             return call.check(seed, wide=True)
-        except Exception:  # `f` may insist on float32; a fault of its own is raised again below
-            pass
         return call.check(seed, wide=False)
 
 

@@ -66,7 +66,7 @@ def _pair(site: Site, steps: dict[int, float]) -> tuple[Array, Array, float]:
 
 
 def _tiled_pair(site: Site, steps: dict[int, float]) -> tuple[Array, Array, float]:
-    """Like `_pair`, in one pass over memory: each tile moves by a random multiple of one pattern."""
+    """Like `_pair`, in one pass over memory: tiles move by random multiples of one pattern."""
     rng = site.problem.rng
     pattern = direction(rng, TILE).astype(np.float64)
     above, below, claimed = np.empty_like(site.x), np.empty_like(site.x), 0.0

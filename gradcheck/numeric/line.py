@@ -59,7 +59,7 @@ class Line:
         self.claimed = dot(group.claim, direction)
         self.start: float = like.step(like.best.rung) if like else group.start
         self.noise: float = like.noise if like else 0.0
-        self.best = Estimate(math.nan, math.inf, 0, 1, math.inf, 0.0)
+        self.best: Estimate = Estimate(math.nan, math.inf, 0, 1, math.inf, 0.0)
         self._pairs: dict[int, tuple[float, float]] = {}
 
     @property
@@ -126,7 +126,7 @@ class Line:
         return tread > 1e-3 and stairs < 1e4 and (jump > 0.2 or (uneven and tread > 2e-2))
 
     def _floor(self, rung: int) -> float:
-        """Return the rounding in `f` at a rung. The claim may understate the slope that adds to it."""
+        """Return the rounding in `f` at a rung, also where the claim understates the slope."""
         group, rise = self.group, max(map(abs, self.pair(rung)))
         if not group.floor or abs(self.central(rung)) > 4 * group.size:
             rise *= 1 + group.scale / max(4 * self.step(rung), EPS * group.scale)

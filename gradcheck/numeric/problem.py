@@ -41,7 +41,7 @@ class Problem:
             k: a.dtype for k, a in enumerate(arrays) if a.dtype.kind == "f" and a.itemsize < 8
         }
         self._narrow = False
-        self._x = np.concatenate([a.ravel() for a in arrays] or [[]], dtype=np.float64)
+        self._x = np.concatenate([a.ravel() for a in arrays] or [np.empty(0)], dtype=np.float64)
         self.rng = np.random.default_rng(seed)
         self.evaluations = 0
         self.noise = 0.0
@@ -53,10 +53,9 @@ class Problem:
         __tracebackhide__ = True
         if not self._declared:
             return self.visit(self._x)
-        try:
+        site = None
+        with suppress(Exception):
             site = self.visit(self._x)
-        except Exception:
-            site = None
         self._narrow = True
         if site is None:
             return self.visit(self._x)
@@ -103,7 +102,7 @@ class Problem:
         """Return f(x), or NaN outside the domain of `f`, however `f` signals that."""
         try:
             value = self.value(x)
-        except Exception:
+        except Exception:  # noqa: BLE001
             return math.nan
         return value if math.isfinite(value) else math.nan
 
@@ -148,7 +147,7 @@ class Site:
         """Evaluate both functions at another point. Return None outside their domain."""
         try:
             site = self.problem.visit(x)
-        except Exception:
+        except Exception:  # noqa: BLE001
             return None
         for k in self.misfits:
             site.claim[self.problem.spans[k]] = 0

@@ -114,8 +114,9 @@ def _probe(group: Group, size: float) -> Evidence:
     problem = group.site.problem
     gaps: list[float] = []
     bounds: list[float] = []
-    line, fault, strays, cramped = None, None, 0, False
-    factor = math.inf
+    line: Line | None = None
+    fault: Fault | None = None
+    strays, cramped, factor = 0, False, math.inf
     for turn in range(PROBES + 1):
         aligned = turn == PROBES
         if aligned and not group.size:
@@ -144,9 +145,9 @@ def _probe(group: Group, size: float) -> Evidence:
         enough = len(bounds) > 1 or group.count == 1
         if enough and not strays and gap <= 2 * bar and max(bounds) <= 2e-6 * size:
             break
-        if enough and not fault and (min(bounds) > 0.3 * size or bar == math.inf):
-            if group.count < 100 or bar == math.inf:
-                break
+        hopeless = bar == math.inf or (min(bounds) > 0.3 * size and group.count < 100)
+        if enough and hopeless and not fault:
+            break
     # One probe that happened to pass near a kink should not speak for the rest.
     ranked = sorted(bounds)
     kept = len(ranked) - len(ranked) // 3

@@ -69,7 +69,7 @@ def follow(tree: Tree, like: Tree, path: Path) -> Any:
             tree = tree.get(alias if aliased else key)
         elif isinstance(like, Mapping) or not isinstance(key, int):
             return None
-        elif isinstance(tree, list | tuple) or getattr(tree, "ndim", 0):
+        elif isinstance(tree, list | tuple) or (hasattr(tree, "ndim") and tree.ndim):
             tree = tree[key] if len(tree) == len(like) else None
         else:
             return None
