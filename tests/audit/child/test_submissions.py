@@ -27,7 +27,7 @@ SAVED = {
     ).encode(),
 }
 CARELESS = {
-    "loop": "sum(iter(int, 1))",
+    "loop": "sum(1 for _ in iter(int, 1))",
     "segfault": "import ctypes; ctypes.string_at(0)",
     "exit": "import sys; sys.exit()",
     "hard-exit": "import os; os._exit(0)",
