@@ -17,6 +17,7 @@ MAX_FILES = 200
 MAX_ENTRIES = 200_000
 MAX_DEPTH = 20
 
+_OURS = Path(__file__).parents[2]  # a notebook in our checkout imports us like a sibling
 _LITTER = {"__MACOSX", "__pycache__", "node_modules", "site-packages", "dist-packages"}
 _ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
 
@@ -123,7 +124,7 @@ def _with_imports(submission: Submission, edits: Sequence[Edit], *, outside: boo
         roots |= dict.fromkeys(imports.added_roots(submission, source))
         submission = replace(submission, roots=tuple(roots))
         for path in _imported_files(submission, source) if outside else ():
-            if path in seen:
+            if path in seen or Path(path).is_relative_to(_OURS):
                 continue
             seen.add(path)
             if len(seen) > MAX_FILES:

@@ -1,9 +1,11 @@
 """Which files belong to a submission, and which of them an import means."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+import gradcheck
 from gradcheck.audit.load import Unreadable, read, resolve
 
 
@@ -118,3 +120,10 @@ def test_a_module_that_a_notebook_writes_is_that_notebook(tree):
     cells = [{"source": "%%writefile ops.py\nf = 1"}, {"source": "import ops"}]
     submission = read(tree({"a.ipynb": json.dumps({"cells": cells})}) / "a.ipynb")
     assert (found(submission, "ops"), found(submission, "other")) == ("a.ipynb", None)
+
+
+def test_gradcheck_itself_is_never_part_of_a_submission_but_a_namesake_is(tree):
+    checkout = Path(gradcheck.__file__).parents[1]
+    assert read(checkout / "notebook", content="import gradcheck").imported == ()
+    root = tree({"a.py": "import gradcheck", "gradcheck.py": ""})
+    assert files(read(root / "a.py").imported) == ["gradcheck.py"]
