@@ -23,15 +23,10 @@ from gradcheck.audit.judge.network import cases
 from gradcheck.subject import Params, course_shapes
 
 _TO_THEIRS = ("{}", "{}.T", "{}[:, 0]", "{}[0]", "{}.item()")
-_TO_OURS: tuple[str, ...] = (
-    "{}",
-    "{}.T",
-    "{}[:, None]",
-    "{}[None]",
-    "np.reshape({}, (1, 1))",
-    "np.array({})",
+_TO_OURS = (
+    *("{}", "{}.T", "{}[:, None]", "{}[None]", "np.reshape({}, (1, 1))"),
+    *("np.array({})", "np.array({}).T", "np.array({})[:, None]", "{}[:, :, 0].T"),
 )
-_TO_OURS += ("np.array({}).T", "np.array({})[:, None]", "{}[:, :, 0].T")
 
 
 class Rehearsal:

@@ -173,6 +173,8 @@ def _holder(part: Part, home: Any, made: Mapping[str, Any] | None, rate: float) 
     for name, value in vars(holder).items():
         if role(name) == "rate" and name != "alpha" and isinstance(value, float | None):
             setattr(holder, name, rate)
+        elif value is False and _TRAINING.search(name):
+            setattr(holder, name, True)
     return holder
 
 
@@ -196,9 +198,8 @@ def _constructions(
         name: True for name in defaults if _TRAINING.search(name) and defaults[name] is False
     }
     choice = next((n for n in (*required, *defaults) if role(n) == "activation"), None)
-    spare = [
-        n for meant, n in (("n_x", N_IN), ("n_y", N_OUT)) if meant not in [*map(role, required)]
-    ]
+    roles = [role(name) for name in required]
+    spare = [n for meant, n in (("n_x", N_IN), ("n_y", N_OUT)) if meant not in roles]
     for name in (name for name in required if name != choice):
         if role(name) in _KNOBS:
             made[name] = _KNOBS[role(name)]

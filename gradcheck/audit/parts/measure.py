@@ -49,8 +49,9 @@ class Outcome:
 def measure(forms: Iterable[Calls]) -> Outcome:
     """Return the outcome of a part over the forms of data in which it runs, batches first."""
     faults: list[Outcome] = []
-    weighted = False
+    weighted, axes = False, set()
     for calls in forms:
+        axes.add(calls.values[INPUT].ndim)
         weighted = len(calls.values) > 1
         for reading in _readings(calls):
             with suppress(Exception):
@@ -58,8 +59,8 @@ def measure(forms: Iterable[Calls]) -> Outcome:
                 if found.status != "wrong":
                     # Right for one example alone may be all that its author needs.
                     return replace(found, status="unsure") if weighted and faults else found
-                # Three axes may mean a sequence, or a stack of columns.
-                if not calls.guessed and calls.values[INPUT].ndim < 3:
+                # Code for matrices runs on a vector too, and three axes may mean a sequence.
+                if not calls.guessed and calls.values[INPUT].ndim == max(axes & {1, 2}, default=0):
                     if weighted and found.excusable and not faults:
                         return found
                     faults.append(found)
@@ -156,6 +157,8 @@ def _slope(calls: Calls, sees: str) -> Outcome:
         return Outcome("right")
     if (claimed == 1).all() and _squashes(calls):
         return Outcome("fused")
+    if _is_affine(calls) or role("".join(calls.part.backward.parameters[:1])) == "grads":
+        raise Unfit  # `scale` and `dscale`, or `clip` and `clip_grad`, are no pair
     message = f"it is not the slope of `{calls.part.forward.name}`, whether it is given Z or A"
     # A caller may put the sign right, or the scale.
     return Outcome("wrong", message, claimed, lambda: slope(calls.values), excusable=bool(factor))
@@ -163,6 +166,12 @@ def _slope(calls: Calls, sees: str) -> Outcome:
 
 def _is_returned(name: str) -> bool:
     return name.startswith("returned ")
+
+
+def _is_affine(calls: Calls) -> bool:
+    X = calls.values[INPUT]
+    low, middle, high = (calls.forward(calls.values | {INPUT: k * X})[1] for k in (-0.5, 0.5, 1.5))
+    return bool(np.allclose(low + high, 2 * middle))
 
 
 def _squashes(calls: Calls) -> bool:
@@ -178,6 +187,11 @@ def _responses(calls: Calls, values: Params, G: Array, sees: str) -> Params:
     return {k: found for k in same if (found := (moved[k] - still[k]) / _SMALL).any()}
 
 
+def _spellings(name: str) -> set[str]:
+    last = re.split("[ ./]", name)[-1]
+    return {last.lower(), stem(last)}
+
+
 def _source(name: str, value: Array, responses: Params, G: Array) -> str:
     """Return which array is the gradient of `name`: by its own change, its name or its shape."""
     if name in responses:
@@ -189,10 +203,7 @@ def _source(name: str, value: Array, responses: Params, G: Array) -> str:
         changed = [k for k in fitting if not np.allclose(responses[k].ravel()[:2], G.ravel()[:2])]
         fitting = changed or fitting
     else:
-        ours = stem(re.split("[./]", name)[-1])
-        named = [
-            k for k in responses if ours in (last := re.split("[ ./]", k)[-1].lower(), stem(last))
-        ]
+        named = [k for k in responses if _spellings(k) & _spellings(name)]
         fitting = [k for k in named if k in fitting or responses[k].size == 1] or fitting
     if not fitting or any(not np.array_equal(responses[k], responses[fitting[0]]) for k in fitting):
         raise Unfit
@@ -206,6 +217,8 @@ def _layer(calls: Calls, sees: str) -> Outcome:
     responses, opposite = (_responses(calls, values, g, sees) for g in (G, -2 * G))
     sources = {name: _source(name, value, responses, G) for name, value in values.items()}
     linear = all(np.allclose(opposite[k], -2 * responses[k], 1e-3, 1e-7) for k in sources.values())
+    if len({*sources.values()}) < len(sources):
+        raise Unfit
     if not linear or calls.backward(values, 0 * G, sees=sees)[sources[INPUT]].any():
         raise Unfit  # that argument is no gradient, or the update is adaptive
     updates = any(name == source for name, source in sources.items())
@@ -227,6 +240,9 @@ def _layer(calls: Calls, sees: str) -> Outcome:
             return Outcome("fused")
         if through and _near(1 / through, *G.shape, G.size):
             return Outcome("unsure")  # a last layer may hold the 1/m of the whole network
+        unchanged = np.array_equal(calls.forward(values)[1], values[INPUT])
+        if (unchanged and through) or (not calls.part.layer and _is_affine(calls)):
+            return Outcome("unsure")  # it may be there to change the gradient, or to undo a scaling
     elif None in factors.values() and _shares_its_slope(calls, claim, factors):
         return Outcome("unsure")
     if fault := next(_faults(calls, factors, updates=updates), None):
@@ -267,9 +283,9 @@ def _faults(
 def _shares_its_slope(calls: Calls, claim: Claim, factors: dict[str, float | None]) -> bool:
     """Tell whether a slope may be applied by the layer's neighbour, or for it by the loss."""
     values, X = calls.values, calls.values[INPUT]
-    outputs = [calls.forward(values | {INPUT: k * X})[1] for k in (-1, 0, 1)]
+
     here, there = claim(values), claim(values | {INPUT: -0.5 * X})
-    if np.allclose(outputs[0] + outputs[2], 2 * outputs[1]):
+    if _is_affine(calls):
         alone = all(factor for name, factor in factors.items() if name != INPUT)
         return alone and not np.allclose(here[INPUT], there[INPUT], 1e-4)
     flipped = claim({k: v if k == INPUT else -v for k, v in values.items()})
@@ -309,8 +325,9 @@ def _loss(calls: Calls) -> Outcome:
         return Outcome("right" if factor > 0 else "unsure")
     if Y.shape != A.shape:
         Y = np.eye(N_OUT)[Y] if len(A) == M else np.eye(N_OUT)[Y].T
-    # Through a sigmoid or a softmax, the usual losses give A - Y, or that times A(1 - A).
-    if any(parallel(claimed, fused) for fused in (A - Y, (A - Y) * A * (1 - A))):
+    # What the usual losses give through a sigmoid or a softmax, or need in order to give it.
+    fusions = (A - Y, (A - Y) * A * (1 - A), (A - Y) / (A * (1 - A)), 1 - Y / A)
+    if any(parallel(claimed, fused) for fused in fusions):
         return Outcome("fused")
     message = f"it is no multiple of the derivative of `{calls.part.forward.name}`"
     return Outcome("wrong", message, claimed, lambda: derivative(calls.values))

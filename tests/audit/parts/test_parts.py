@@ -106,6 +106,57 @@ def train(X, Y):
             for name in layer.params:
                 layer.params[name] -= 0.1 * layer.grads[name]
 """
+UNUSUAL = """
+class BatchNorm:
+    def __init__(self, n):
+        self.gamma, self.beta = np.ones(n), np.zeros(n)
+
+    def forward(self, x):
+        self.s = np.sqrt(x.var(0) + 1e-5)
+        self.h = (x - x.mean(0)) / self.s
+        return self.gamma * self.h + self.beta
+
+    def backward(self, dout):
+        self.dgamma, self.dbeta, d = (dout * self.h).sum(0), dout.sum(0), dout * self.gamma
+        return (d - d.mean(0) - self.h * (d * self.h).mean(0)) / self.s
+
+class Dropout:
+    def __init__(self):
+        self.training = False
+
+    def forward(self, x):
+        self.mask = 2 * (np.random.rand(*x.shape) > 0.5)
+        return x * self.mask if self.training else x
+
+    def backward(self, grad):
+        return grad * self.mask
+
+class Sign:
+    def forward(self, x):
+        return np.sign(x)
+
+    def backward(self, grad):
+        return grad
+
+class Reversal:
+    def forward(self, x):
+        return x
+
+    def backward(self, grad):
+        return -grad
+
+def scale(x):
+    return x / 255
+
+def dscale(x):
+    return x * 255
+"""
+SWITCHED = """
+def squash(x, deriv=False):
+    if deriv:
+        return 1 - x * x
+    return np.tanh(x)
+"""
 FOREIGN = CLASSES.replace("forward", "ida").replace("backward", "vuelta")
 
 
@@ -130,11 +181,21 @@ def audit(tmp_path):
         IN_PLACE,
         FUNCTIONS,
         FOREIGN,
+        CLASSES + UNUSUAL,
         edited(CLASSES, "self.x.T @ grad", "self.x.T @ grad + 0.1 * self.params['W']"),
         edited(edited(CLASSES, ".T @ grad", ".T @ grad / len(grad)"), ".sum(axis=0)", ".mean(0)"),
         edited(FUNCTIONS, "a * (1 - a)", "sigmoid(a) * (1 - sigmoid(a))"),
     ],
-    ids=["classes", "in place", "functions", "any names", "penalty", "means", "slope of Z"],
+    ids=[
+        "classes",
+        "in place",
+        "functions",
+        "any names",
+        "unusual",
+        "penalty",
+        "means",
+        "slope of Z",
+    ],
 )
 def test_a_right_library_passes_on_its_layers_alone(audit, text):
     result = audit(text)
@@ -154,6 +215,7 @@ def test_a_right_library_passes_on_its_layers_alone(audit, text):
         (IN_PLACE, "return below", "return self.weights.T @ error"),
         (IN_PLACE, "self.bias -=", "self.bias +="),
         (FUNCTIONS, "a * (1 - a)", "a * (1 + a)"),
+        (FUNCTIONS + SWITCHED, "1 - x * x", "1 - x * 3"),
         (FUNCTIONS, "keepdims=True) / m", "keepdims=True) * 1"),
         (FUNCTIONS, "dZ @ A.T / m", "dZ @ A.T * 1"),
     ],
