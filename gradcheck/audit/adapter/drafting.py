@@ -33,7 +33,7 @@ def draft(submission: Submission) -> str:
     """Return the text of an adapter for a submission. What is not known is left as FILL_IN."""
     program = Program(submission)
     found = discover(program, seed=0)
-    sketches = [_sketch(wiring) for wiring in found.wirings[:_MOST_NETWORKS]] or [_guess(found)]
+    sketches = [_sketch(wiring) for wiring in found.wirings[:_MOST_NETWORKS]] or [_unwired(found)]
     remarks = (
         [] if found.wirings else [f"The audit says: {o.finding.message}." for o in obstacles(found)]
     )
@@ -77,31 +77,44 @@ def _sketch(wiring: Wiring) -> Sketch:
         if key in _KNOBS and _products(other) == _products(wiring)
     }
     verdict = worst(judge(bound(each), Settings()).verdict for each in (wiring, *options.values()))
-    best = None
+    best = Sketch()
+    for sketch in _sketches(
+        wiring, {key: each.runner.options[key] for key, each in options.items()}
+    ):
+        if wiring.moves:
+            sketch.bodies.setdefault("step", Body())
+        gaps = [kind for kind in ("cost", "step") if sketch.bodies.get(kind) == Body()]
+        if verdict and {"gradients", "step"} & sketch.bodies.keys() - {*gaps}:
+            # What passes without an adapter may be left out, so that the rest runs.
+            sketch.omitted = gaps
+            sketch.bodies = {k: body for k, body in sketch.bodies.items() if k not in gaps}
+        if not sketch.blanks and _verdict(wiring.runner.program, sketch) is not verdict:
+            sketch.build.append(f"{BLANK}  # these calls differ from the code's own: check them")
+        if not best.bodies or (sketch.blanks, len(sketch.omitted)) < (
+            best.blanks,
+            len(best.omitted),
+        ):
+            best = sketch
+        if not (best.blanks or best.omitted):
+            break
+    return best
+
+
+def _sketches(wiring: Wiring, offered: dict[str, float]) -> Iterator[Sketch]:
+    """Yield adapters whose lines were seen to work, or failing any, one by names alone."""
+    rehearsed = False
     for step in filter(_is_callable, _steps(wiring)):
         with suppress(Exception):  # the lines may need what only discovery can stand in for
-            sketch = _rehearsed(step, {k: v.runner.options[k] for k, v in options.items()})
-            if wiring.moves:
-                sketch.bodies.setdefault("step", Body())
-            gaps = [kind for kind in ("cost", "step") if sketch.bodies.get(kind) == Body()]
-            if verdict and {"gradients", "step"} & sketch.bodies.keys() - {*gaps}:
-                # What passes without an adapter may be left out, so that the rest runs.
-                sketch.omitted = gaps
-                sketch.bodies = {k: body for k, body in sketch.bodies.items() if k not in gaps}
-            if not sketch.blanks and _verdict(wiring.runner.program, sketch) is not verdict:
-                sketch.build.append(
-                    f"{BLANK}  # these calls differ from the code's own: check them"
-                )
-            best = min(best or sketch, sketch, key=lambda each: (each.blanks, len(each.omitted)))
-            if not (best.blanks or best.omitted):
-                break
-    return best or _blank(wiring.runner, bound(wiring).sizes)
+            yield _rehearsed(step, offered)
+            rehearsed = True
+    if not rehearsed:
+        yield _guess(wiring.runner, bound(wiring).sizes)
 
 
 def _verdict(program: Program, sketch: Sketch) -> Verdict:
     """Return the verdict through an adapter."""
-    networks, _ = judged(Program(program.submission), Settings(adapter=written([sketch])))
-    return worst(judgement.verdict for _, judgement, _ in networks)
+    networks, stopped = judged(Program(program.submission), Settings(adapter=written([sketch])))
+    return Verdict.INCONCLUSIVE if stopped else worst(each.verdict for _, each, _ in networks)
 
 
 def _is_callable(wiring: Wiring) -> bool:
@@ -140,13 +153,17 @@ def _blank(runner: Runner | None, sizes: tuple[int, ...] = ()) -> Sketch:
     return sketch
 
 
-def _guess(found: Discovery) -> Sketch:
-    """Return an adapter by names alone, for code that does not run."""
+def _unwired(found: Discovery) -> Sketch:
+    """Return an adapter for code that does not run."""
     if not found.lost:
         return _blank(None)
     runner = found.lost[0].misses[0].runner
-    form, plan = runner.form, next(_composed(found.program), None)
-    sketch = _blank(runner, (form.n_x, *form.hidden, form.n_y))
+    return _guess(runner, (runner.form.n_x, *runner.form.hidden, runner.form.n_y))
+
+
+def _guess(runner: Runner, sizes: tuple[int, ...]) -> Sketch:
+    """Return an adapter by names alone."""
+    form, plan, sketch = runner.form, next(_composed(runner.program), None), _blank(runner, sizes)
     if plan is None:
         return sketch
     script = Script(replace(runner, plan=plan), {})
