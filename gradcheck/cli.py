@@ -190,7 +190,7 @@ def adapter(path: str, output: Path | None) -> None:
 )
 @click.option("--seed", type=click.IntRange(0), default=0, help="Draw other cases.")
 @_adapter
-@_timeout(120)
+@_timeout(300)
 def properties(
     path: str | None, examples: int, seed: int, adapter: Path | None, timeout: float
 ) -> None:
