@@ -148,6 +148,8 @@ def main() -> None:
         "other": "Another consistent network",
         "same": "Equivalent",
     }
+    verdicts = ("fail", "inconclusive", "pass")
+    met = "met" if medians["fix"] < 0.3 else "**missed**"
     lines = [
         "# Diagnosis",
         "",
@@ -162,18 +164,20 @@ def main() -> None:
         _rate("Wrong mutants: do not pass", len(wrong) - len(passed), len(wrong), 1.0),
         _rate("Wrong mutants: line", sum(m.line == f.line for m, f in firsts), len(firsts), 0.9),
         _rate("Wrong mutants: proved fix", sum(bool(f.fix) for _, f in firsts), len(firsts), 0.85),
-        f"| Median CPU time of a diagnosis, `--hints fix` | {medians['fix']:.3f} s | 0.3 s | "
-        f"{'met' if medians['fix'] < 0.3 else '**missed**'} |",
+        f"| Median CPU time at `--hints fix` | {medians['fix']:.3f} s | 0.3 s | {met} |",
         f"| The same, `--hints cause` | {medians['cause']:.3f} s | | |",
         "",
         "| The oracle says | Fail | Inconclusive | Pass |",
         "|---|---|---|---|",
         *(
-            f"| {name} | {' | '.join(str(counts[kind, v]) for v in ('fail', 'inconclusive', 'pass'))} |"
+            f"| {name} | {' | '.join(str(counts[kind, verdict]) for verdict in verdicts)} |"
             for kind, name in kinds.items()
         ),
     ]
-    for title, some in (("Wrong mutants that pass", passed), ("Equivalent ones that fail", accused)):
+    for title, some in (
+        ("Wrong mutants that pass", passed),
+        ("Equivalent ones that fail", accused),
+    ):
         lines += ["", f"## {title}", "", *([f"- {mutant}" for mutant in some] or ["None."])]
     (ROOT / "reports" / "diagnosis.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
     print("\n".join(lines))

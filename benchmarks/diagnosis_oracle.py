@@ -121,7 +121,7 @@ def _measured(sample, text):
     ns = {"np": np, "numpy": np, "EPS": 1e-9, "print": lambda *_: None}
     ns["random"] = type("Unshuffled", (), {"shuffle": len})
     definitions = [n for n in ast.parse(text).body if isinstance(n, ast.FunctionDef | ast.ClassDef)]
-    exec(compile(ast.Module(definitions, []), sample.path, "exec"), ns)
+    exec(compile(ast.Module(definitions, []), sample.path, "exec"), ns)  # noqa: S102
     rng = np.random.default_rng(11)
     arrays = [rng.uniform(-0.8, 0.9, shape) for shape in sample.shapes]
     cost, grads, after = sample.drive(ns, [array.copy() for array in arrays])

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import CodeType
-from typing import Any
+from typing import Any, Self
 
 from gradcheck.audit.bind.instrument import Instrumenter, Kind, Site, Tag
 from gradcheck.audit.bind.monitor import MAX_LAPS, Monitor, Stop
@@ -89,7 +89,7 @@ class Bench:
         self._shape: object = None
         self.spare = self._spare_functions()
 
-    def __enter__(self) -> "Bench":
+    def __enter__(self) -> Self:
         self.program.builtins.update(self.spare, _gc_hole=self._hole)
         return self
 
@@ -239,13 +239,13 @@ class Bench:
         if not (wanted := {node.name for node in small} - taken):
             return {}
         self.rest()
-        for node in (n for n in script if isinstance(n, IMPORTS) and n in self.plan.setup):
-            program.attempt(source, node, scope)
+        for statement in (n for n in script if isinstance(n, IMPORTS) and n in self.plan.setup):
+            program.attempt(source, statement, scope)
         for node in small:
             bare = copy.copy(node)
             bare.decorator_list = []
             try:
-                exec(compile(ast.Module([bare], []), f"<{source.file}>", "exec"), scope)
+                exec(compile(ast.Module([bare], []), f"<{source.file}>", "exec"), scope)  # noqa: S102
             except Exception:  # noqa: BLE001 - a default or an annotation needs more than this
                 wanted.discard(node.name)
         return {name: scope[name] for name in sorted(wanted)}

@@ -11,7 +11,7 @@ from gradcheck.audit.bind.state import leaves
 from gradcheck.audit.bind.wiring import Miss, Wiring, wire
 from gradcheck.audit.diagnose import formulas, tokens
 from gradcheck.audit.diagnose.bench import Bench
-from gradcheck.audit.diagnose.retrial import RETRIAL
+from gradcheck.audit.diagnose.retrial import RETRIAL, right
 from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped
 from gradcheck.audit.diagnose.search import UNSCREENED, Outcome, Suspect, Tiers
 from gradcheck.audit.diagnose.units import Unit
@@ -140,16 +140,17 @@ class Crash:
             if not (self.searched or (isinstance(wiring, Wiring) and all(wiring.quality[:3]))):
                 # The error may have come before the form of the data was settled.
                 bench.budget.spend(3 * RETRIAL)
-                self.searched, wiring = True, forms.search(bench.program, bench.plan, self.settings.seed)
+                self.searched, wiring = (
+                    True,
+                    forms.search(bench.program, bench.plan, self.settings.seed),
+                )
                 self.runner = wiring.runner if isinstance(wiring, Wiring) else self.runner
             if not isinstance(wiring, Wiring) or wiring.probe.trial.error:
                 return Outcome((1,), False, suspect.stage, sure=plain)
             judgement = judge(bound(wiring), self.settings)
         except Exception:  # noqa: BLE001 - the edit broke the code
             return None
-        found = judgement.measure
-        right = sum(map(bool, found.fit.verdicts.values())) if found else 0
-        merit = 2, sum(wiring.quality) + bool(judgement.network.layers), right
+        merit = 2, sum(wiring.quality) + bool(judgement.network.layers), right(judgement)
         whole = bool(judgement.verdict) and all(wiring.quality[:3])
         return Outcome(merit, whole, suspect.stage, judgement, sure=plain or whole)
 
@@ -168,7 +169,12 @@ def _names(unit: Unit) -> set[str]:
 def _outline(value: Any) -> object:
     """Return what of a value can cause an error: its type, its shapes and its whole numbers."""
     parts = [
-        (path, type(held), array.shape, repr(held) if type(held) in (int, list) and array.size < 9 else "")
+        (
+            path,
+            type(held),
+            array.shape,
+            repr(held) if type(held) in (int, list) and array.size < 9 else "",
+        )
         for path, held, array in leaves(value)
     ]
     plain = isinstance(value, str | bool)

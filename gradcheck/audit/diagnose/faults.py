@@ -51,20 +51,29 @@ def diagnose(
     `failures` gives the index of each one's network, and `since` is when the audit began.
     Whatever goes wrong in here, a failure keeps the errors that it came with.
     """
-    reported = [each for each in failures if errors_of(each) and errors_of(each)[0] in audit.findings]
+    reported = [
+        each for each in failures if errors_of(each) and errors_of(each)[0] in audit.findings
+    ]
     if settings.hints == "verdict" or not reported:
         return audit
     reported.sort(key=lambda failure: audit.findings.index(errors_of(failure)[0]))
     faults = [[Fault(error) for error in errors_of(failure)] for failure in reported]
     text, mended = Manuscript(submission), False
     seconds = _SHARE * (settings.limits.seconds - (time.monotonic() - since))
-    with suppress(*_SURVIVED), _within(seconds), np.errstate(all="ignore"), catch_warnings(action="ignore"):
+    with (
+        suppress(*_SURVIVED),
+        _within(seconds),
+        np.errstate(all="ignore"),
+        catch_warnings(action="ignore"),
+    ):
         mended = _mend(text, reported, faults, settings, again)
     found, networks = [], list(audit.networks)
     for failure, own in zip(reported, faults, strict=True):
         found += [replace(f.finding, fix=(mended and text.edits(f.origins)) or None) for f in own]
         if (index := failures[failure]) is not None:
-            stages = networks[index].stages | {e.stage: Verdict.PASS for e in errors_of(failure) if e.stage}
+            stages = networks[index].stages | {
+                e.stage: Verdict.PASS for e in errors_of(failure) if e.stage
+            }
             stages |= {f.finding.stage: Verdict.FAIL for f in own if f.finding.stage}
             networks[index] = replace(networks[index], stages=stages)
     raw = {error for failure in reported for error in errors_of(failure)}
@@ -73,7 +82,11 @@ def diagnose(
 
 
 def _mend(
-    text: Manuscript, failures: Sequence[Failure], faults: list[list[Fault]], settings: Settings, again: Again
+    text: Manuscript,
+    failures: Sequence[Failure],
+    faults: list[list[Fault]],
+    settings: Settings,
+    again: Again,
 ) -> bool:
     """Replace `faults` as they become known. Return whether the edited text passes."""
     latest = text.submission
@@ -82,7 +95,9 @@ def _mend(
         stuck = written = False
         for position, failure in enumerate(failures[:_FAILURES]):
             found, edits = _diagnosed(failure, text, latest, settings)
-            known = {_place(f.finding): f for each in faults[: None if round else position] for f in each}
+            known = {
+                _place(f.finding): f for each in faults[: None if round else position] for f in each
+            }
             for fault in found:
                 if same := known.get(_place(fault.finding)) if fault.finding.line else None:
                     same.origins |= fault.origins
@@ -133,7 +148,10 @@ def _place(finding: Finding) -> object:
 @contextmanager
 def _within(seconds: float) -> Iterator[None]:
     """Raise `_Late` after some seconds, again and again in case the author's code swallows it."""
-    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+    if (
+        not hasattr(signal, "setitimer")
+        or threading.current_thread() is not threading.main_thread()
+    ):
         yield
         return
 

@@ -3,15 +3,23 @@
 import ast
 import itertools
 import re
-from dataclasses import replace
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gradcheck.audit.bind.instrument import callee
 from gradcheck.audit.bind.roles import role
-from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped, arity, is_array, is_function, is_number
+from gradcheck.audit.diagnose.scope import (
+    FAILED,
+    Idea,
+    Stopped,
+    arity,
+    is_array,
+    is_function,
+    is_number,
+)
 from gradcheck.audit.diagnose.units import soft
 
 _SLOPES = ("{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0", "1 - {1}.tanh({0}) ** 2")
@@ -73,9 +81,10 @@ def factors(here: Stopped) -> Iterator[Idea]:
     """Drop an array from a product, or a function around a value."""
     yield from _dropped(here, numbers=False)
     for node in here.nodes:
-        if isinstance(node, ast.Call) and len(node.args) == 1:
-            if is_function(here.value(node.func)) or callee(node) in ("tanh", "sum", "mean", "abs"):
-                yield here.put("wrong-function", node, here.of(node.args[0]))
+        if not isinstance(node, ast.Call) or len(node.args) != 1:
+            continue
+        if is_function(here.value(node.func)) or callee(node) in ("tanh", "sum", "mean", "abs"):
+            yield here.put("wrong-function", node, here.of(node.args[0]))
 
 
 def _helpers(here: Stopped) -> list[str]:
@@ -98,8 +107,10 @@ def _indexed(here: Stopped) -> dict[str, Any]:
     }
     counters = {n.target.id for n in here.unit.around if type(getattr(n, "target", 0)) is ast.Name}
     indices |= {f"{i}{shift}" for i in counters for shift in ("", " - 1", " + 1")}
-    varying = sorted((i for i in indices if counters & {*re.findall(r"\w+", i)}), key=lambda i: (len(i), i))
-    found = {}
+    varying = sorted(
+        (i for i in indices if counters & {*re.findall(r"\w+", i)}), key=lambda i: (len(i), i)
+    )
+    found: dict[str, Any] = {}
     for name, held in here.visible.items():
         keys = varying[:8] if type(held) in (list, dict) else []
         if type(held) is dict:
@@ -130,13 +141,18 @@ def slopes(here: Stopped) -> Iterator[Idea]:
         factor = isinstance(getattr(parent, "op", None), ast.Mult) or (
             isinstance(parent, ast.Call) and callee(parent) == "multiply"
         )
-        if factor and isinstance(parent.op if isinstance(parent, ast.BinOp) else None, ast.Mult):
+        if factor and isinstance(parent, ast.BinOp):
             # a * b * (1 - b) is read as (a * b) * (1 - b), so a slope may be two factors.
-            inner = parent.left
+            inner: Any = parent.left
             if node is parent.right and isinstance(getattr(inner, "op", None), ast.Mult):
                 span = here.span(inner.right)[0], here.span(parent)[1]
                 for new in known[shape]:
-                    idea = here.put("wrong-slope", parent, f"{soft(here.of(inner.left))} * {soft(new)}", wild=True)
+                    idea = here.put(
+                        "wrong-slope",
+                        parent,
+                        f"{soft(here.of(inner.left))} * {soft(new)}",
+                        wild=True,
+                    )
                     yield Idea(idea.code, span, idea.version, wild=True)
         if factor or node in here.results:
             yield from (here.put("wrong-slope", node, new, wild=True) for new in known[shape])
@@ -164,7 +180,9 @@ def wrappers(here: Stopped) -> Iterator[Idea]:
 def terms(here: Stopped) -> Iterator[Idea]:
     """Add a penalty's gradient, or apply a dropout mask."""
     penalties, keeps = here.knobs("penalty"), here.knobs("keep")
-    target = here.version.head.rstrip().removesuffix("=").strip() * isinstance(here.unit.node, ast.Assign)
+    target = here.version.head.rstrip().removesuffix("=").strip() * isinstance(
+        here.unit.node, ast.Assign
+    )
     for node in _numeric(here):
         if not is_array(value := here.value(node)):
             continue
@@ -180,7 +198,9 @@ def terms(here: Stopped) -> Iterator[Idea]:
                 for weight in (*(f"{lambd} / {m}" for m in here.counts), lambd, f"2 * {lambd}"):
                     yield here.put("missing-penalty", node, f"{text} + {weight} * {name}")
                     if node is here.root and target and role(name) == "params" and other.ndim == 2:
-                        added = f"{target}[:, 1:] += {weight} * {name}[:, 1:]"  # not the bias column
+                        added = (
+                            f"{target}[:, 1:] += {weight} * {name}[:, 1:]"  # not the bias column
+                        )
                         version = replace(here.version, after=(added,))
                         yield Idea("missing-penalty", here.span(node), version)
         yield from (here.put("missing-mask", node, f"{text} / {keep}") for keep in keeps)
@@ -202,7 +222,14 @@ def rewrites(here: Stopped) -> Iterator[Idea]:
         texts += [f"{a} * {b}" for a, b in itertools.combinations(alike, 2)]
         texts += [f"{a} * {soft(s)}" for a in alike[:4] for s in _slopes(here, value.shape)]
         for (a, A), (b, B) in itertools.permutations(arrays.items(), 2):
-            for (x, X), (y, Y) in (((a, A), (b, B)), ((f"{a}.T", A.T), (b, B)), ((a, A), (f"{b}.T", B.T))):
-                if X.ndim == Y.ndim == 2 and (len(X), Y.shape[1], len(Y)) == (*value.shape, X.shape[1]):
+            for (x, X), (y, Y) in (
+                ((a, A), (b, B)),
+                ((f"{a}.T", A.T), (b, B)),
+                ((a, A), (f"{b}.T", B.T)),
+            ):
+                if X.ndim == Y.ndim == 2 and (len(X), Y.shape[1], len(Y)) == (
+                    *value.shape,
+                    X.shape[1],
+                ):
                     texts.append(f"{here.numpy}.dot({x}, {y})")
         yield from (here.put("wrong-formula", node, text, wild=True) for text in texts)

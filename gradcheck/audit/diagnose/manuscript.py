@@ -100,10 +100,17 @@ class Manuscript:
         """Return the lines of a statement in a new version, with their comments and indents."""
         old, whole = self._covered(unit), unit.written.head + unit.written.expression
         joined, start = "\n".join(old), unit.start[1]
-        new = joined[:start] + version.head + tidied(version.expression) + joined[start + len(whole) :]
+        new = (
+            joined[:start]
+            + version.head
+            + tidied(version.expression)
+            + joined[start + len(whole) :]
+        )
         theirs = [line.text for line in unit.source.lines[unit.start[0] - 1 :][: len(old)]]
         return [
-            theirs[old.index(row)] if row in old else _margin(unit, min(i, len(old) - 1)) + row.lstrip()
+            theirs[old.index(row)]
+            if row in old
+            else _margin(unit, min(i, len(old) - 1)) + row.lstrip()
             for i, row in enumerate(new.split("\n"))
         ]
 
@@ -155,14 +162,19 @@ def _neighbours(lines: tuple[Line, ...], now: dict[int, list[str]], index: int) 
     """Yield the lines from `index` to the nearest one in its cell that still has text."""
     for side in (range(index - 1, -1, -1), range(index + 1, len(lines))):
         run = list(itertools.takewhile(lambda i: lines[i].cell == lines[index].cell, side))
-        if (end := next((k for k, i in enumerate(run) if "".join(now[i]).strip()), None)) is not None:
+        if (
+            end := next((k for k, i in enumerate(run) if "".join(now[i]).strip()), None)
+        ) is not None:
             yield from run[: end + 1]
             return
 
 
 def _margin(unit: Unit, offset: int) -> str:
     """Return what the author has before the code on one of a statement's lines."""
-    row, text = unit.rows[unit.start[0] - 1 + offset], unit.source.lines[unit.start[0] - 1 + offset].text
+    row, text = (
+        unit.rows[unit.start[0] - 1 + offset],
+        unit.source.lines[unit.start[0] - 1 + offset].text,
+    )
     if (at := text.find(row.strip())) >= 0:
         return text[:at]
     return re.split(r"\S", text, maxsplit=1)[0]

@@ -21,9 +21,9 @@ def stale(here: Stopped, updated: Sequence[Array]) -> Any:
     target = re.split(r"[-+*/]?=", here.version.head)[0].strip()
     for node in reversed(here.references):
         value = here.value(node)
-        if is_array(value) and here.of(node) != target:
-            if any(value.shape == new.shape and np.array_equal(value, new) for new in updated):
-                return node
+        read = is_array(value) and here.of(node) != target
+        if read and any(np.array_equal(value, new) for new in updated):
+            return node
     return None
 
 
@@ -88,7 +88,11 @@ def resets(here: Stopped, bench: Bench) -> Iterator[Idea]:
     for other in bench.units:
         if other.source is unit.source and other is not unit and other.owner == unit.owner:
             old = bench.version(other)
-            if old.head and not other.header and re.search(rf"{re.escape(target)}(?!\w)", old.expression):
+            if (
+                old.head
+                and not other.header
+                and re.search(rf"{re.escape(target)}(?!\w)", old.expression)
+            ):
                 others = {other: replace(old, after=(*old.after, clear))}
                 yield Idea("not-cleared", span, here.version, others)
 

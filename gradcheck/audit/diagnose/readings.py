@@ -129,7 +129,9 @@ class Gauge:
             if cost and (cost.undone or cost.tail):
                 undo = wiring.probe.undoing(self.calls.values(params)) if cost.undone else {}
                 watch |= {site for site, _ in undo}
-                last = self.calls.run(params, X, Y, watch=watch, taps={**taps, **undo}, tail=cost.tail)
+                last = self.calls.run(
+                    params, X, Y, watch=watch, taps={**taps, **undo}, tail=cost.tail
+                )
             output = wiring.output.read(trial) if wiring.output and wiring.output.places else None
             step = {k: params[k] - v if v.shape == params[k].shape else v for k, v in after.items()}
             return Reading(output, cost.read(last) if cost else None, given, step)
@@ -157,7 +159,9 @@ class Gauge:
                 wanted = [ratio for ratio in wanted if ratio > 0]
             close = 30 * self.found.tolerance
             groups = [{k for k, r in ratios.items() if abs(r / w - 1) < close} for w in wanted]
-            right = max(groups, key=lambda g: (len(g), sum(truth[k].size for k in g)), default=set())
+            right = max(
+                groups, key=lambda g: (len(g), sum(truth[k].size for k in g)), default=set()
+            )
             telling = {name for name in ratios if truth[name].size > 1}
             right = right if right & telling or self.exact else set()
             total += len(right) + len(telling)
@@ -193,7 +197,7 @@ class Gauge:
         """Tell whether a changed cost has the claimed slope, up to a factor, in two directions."""
         claimed, params = reading.gradients or reading.step, self.case.params
         rng, ratios = np.random.default_rng(0), []
-        if any(np.shape(claimed.get(name)) != value.shape for name, value in params.items()):
+        if any(np.shape(claimed.get(name, ())) != value.shape for name, value in params.items()):
             return False
         for _ in range(2):
             way = {name: rng.normal(size=value.shape) for name, value in params.items()}

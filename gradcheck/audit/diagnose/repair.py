@@ -37,7 +37,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Repair:
-    """The faults behind a failure. With `patch` the failure is gone, or has given way to another."""
+    """The faults behind a failure. With `patch` it is gone, or has given way to another."""
 
     faults: list[Fault]
     patch: Patch = field(default_factory=dict)
@@ -158,7 +158,11 @@ def _unexplained(
     # A broken forward pass or cost explains a mismatch of the gradients.
     explains = any(law.stage in ("forward", "cost") for law in laws)
     for error in (e for e in errors if (e in laws or not explains) and e.code not in codes):
-        staged = [s for s in goal.suspects if s.stage == error.stage] if error.stage != "backward" else []
+        staged = (
+            [s for s in goal.suspects if s.stage == error.stage]
+            if error.stage != "backward"
+            else []
+        )
         suspects = sorted(staged, key=lambda s: not s.wrong) or goal.suspects
         if not suspects or (isinstance(goal, Symmetry) and not staged):
             yield error

@@ -47,7 +47,13 @@ def improvement(old: Judgement, new: Judgement) -> bool:
     before, after = ({law.code for law in laws_of(each)} for each in (old, new))
     if new.verdict or after < before:
         return True
-    return after == before and _orthodoxy(new) > _orthodoxy(old)
+    return after == before and _orthodoxy(new) > _orthodoxy(old) and right(new) > right(old)
+
+
+def right(judgement: Judgement) -> int:
+    """Count the arrays whose gradient is right, or a multiple of that."""
+    fit = judgement.measure.fit if judgement.measure else None
+    return len({*fit.factors, *(k for k, verdict in fit.verdicts.items() if verdict)}) if fit else 0
 
 
 def _keeps(old: Judgement, new: Judgement) -> bool:

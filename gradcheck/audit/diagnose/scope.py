@@ -122,7 +122,11 @@ class Stopped:
         for node in nodes:
             value, parent = new.value(node), new.parents.get(node)
             if is_array(value) and not re.search("zeros|ones|full|empty", new.of(node)):
-                if value.size and np.ptp(value + 0.0) < 1e-13 and (value.size > 1 or abs(value.item() - 1) < 1e-13):
+                if (
+                    value.size
+                    and np.ptp(value + 0.0) < 1e-13
+                    and (value.size > 1 or abs(value.item() - 1) < 1e-13)
+                ):
                     return True
             elif is_number(value) and isinstance(getattr(parent, "op", None), ast.Mult | ast.Div):
                 literal = all(not isinstance(n, ast.Name) for n in ast.walk(node))
@@ -158,7 +162,9 @@ class Stopped:
     @cached_property
     def visible(self) -> dict[str, Any]:
         """What the statement could refer to, by the text that would, nearest first."""
-        quote = "'" if self.unit.source.text.count("['") > self.unit.source.text.count('["') else '"'
+        quote = (
+            "'" if self.unit.source.text.count("['") > self.unit.source.text.count('["') else '"'
+        )
         named = {k: v for k, v in reversed(self.scope.items()) if not k.startswith("__")}
         named.pop("course_parameters", None)
         if self.unit.function is None:

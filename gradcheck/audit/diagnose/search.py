@@ -110,7 +110,9 @@ def search(bench: Bench, goal: Goal) -> Step | None:
             for idea, new in [job.pair] if waited else _glanced(bench, here, job, tried):
                 delay = 0.0 if waited else goal.delay(suspect, idea, _old(here), new)
                 if delay:
-                    heapq.heappush(queue, (rank + delay, next(order), suspect, _Waiting((idea, new))))
+                    heapq.heappush(
+                        queue, (rank + delay, next(order), suspect, _Waiting((idea, new)))
+                    )
                 elif delay is not None and (outcome := goal.attempt(suspect, here, idea, new)):
                     if outcome.whole or outcome.merit[0] == math.inf:
                         return Step(here, idea, outcome)

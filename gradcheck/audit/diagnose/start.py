@@ -38,7 +38,11 @@ class Symmetry:
         run = [node for node in (*plan.setup, *plan.draft.block) if not hasattr(node, "name")]
         within = {*run, *(each.node for node in run for each in outline.reach(node))}
         in_step = {bench.program.sites[site].statement for site in wiring.probe.trial.visits}
-        names = {slot.name.partition("[")[0] for slot in wiring.probe.lap.slots if slot.value.shape in self.shapes}
+        names = {
+            slot.name.partition("[")[0]
+            for slot in wiring.probe.lap.slots
+            if slot.value.shape in self.shapes
+        }
         makers = (
             unit
             for unit in bench.units
@@ -47,7 +51,12 @@ class Symmetry:
             and (_MAKES.search(bench.version(unit).expression) or _assigns(unit, names))
         )
         self.suspects = [
-            Suspect(unit, (unit.node in in_step) - _assigns(unit, names) / 10 + i / 1000, None, "initialiser")
+            Suspect(
+                unit,
+                (unit.node in in_step) - _assigns(unit, names) / 10 + i / 1000,
+                None,
+                "initialiser",
+            )
             for i, unit in enumerate(makers)
         ]
 

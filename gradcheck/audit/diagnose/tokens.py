@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,7 +23,7 @@ from gradcheck.audit.diagnose.scope import (
 from gradcheck.audit.diagnose.units import Span, soft
 
 _OPERATOR = re.compile(r"\*\*|//|<<|>>|[<>=!]=|\bis not\b|\bis\b|\band\b|\bor\b|[-+*/%@&|^<>]")
-_ARITHMETIC = ("-", "+", "*", "/", "**", "@")
+_ARITHMETIC: tuple[str, ...] = ("-", "+", "*", "/", "**", "@")
 _COMPARISONS = (">", "<=", "<", ">=", "==", "!=")
 _REDUCTIONS = ("sum", "mean", "max", "amax", "average")
 _KIN = (
@@ -215,9 +216,10 @@ def transposes(here: Stopped) -> Iterator[Idea]:
         operands = getattr(node, "args", None) if isinstance(node, ast.Call) else None
         if isinstance(node, ast.Attribute) and node.attr == "T":
             yield here.put("wrong-transpose", node, here.of(node.value))
-        elif node in here.references or node in here.results:
-            if is_array(value := here.value(node)) and value.ndim == 2:
-                yield here.put("wrong-transpose", node, f"{soft(here.of(node))}.T")
+        elif (
+            node in (*here.references, *here.results) and getattr(here.value(node), "ndim", 0) == 2
+        ):
+            yield here.put("wrong-transpose", node, f"{soft(here.of(node))}.T")
         if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Mult):
             operands = [node.left, node.right]
         elif isinstance(node, ast.Call) and operands and callee(node) == "dot" and not operands[1:]:
@@ -229,7 +231,7 @@ def transposes(here: Stopped) -> Iterator[Idea]:
         )
         minus = isinstance(getattr(node, "op", None), ast.Sub)
         code = "wrong-transpose" if product else "wrong-sign" if minus else "wrong-variable"
-        for first, second in zip(operands, operands[1:], strict=False):
+        for first, second in itertools.pairwise(operands):
             (start, a), (b, end) = here.span(first), here.span(second)
             left, right, middle = soft(here.of(first)), soft(here.of(second)), here.text[a:b]
             yield here.spliced(code, (start, end), right + middle + left)
@@ -274,8 +276,9 @@ def spellings(here: Stopped) -> Iterator[Idea]:
             names = difflib.get_close_matches(old, known, 4, 0.6)
             if owner is None:
                 names += [name for name in known if name.rpartition(".")[2] == old]
-                names += [f"{here.numpy}.{old}"] * hasattr(np, old) + here.counts[:1]
-                names += [*here.arrays][:8] + [*here.numbers][:4]
+                names += [f"{here.numpy}.{old}"] * hasattr(np, old)
+                if getattr(here.parents.get(node), "func", None) is not node:
+                    names += [*here.counts[:1], *[*here.arrays][:8], *[*here.numbers][:4]]
             for new in dict.fromkeys(names):
                 yield here.spliced("wrong-name", (end - len(old), end), new)
         elif isinstance(node, ast.Call) and node.args and here.value(node) is FAILED:

@@ -8,6 +8,8 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
+import numpy as np
+
 from gradcheck.audit.bind.monitor import Event, Taps
 from gradcheck.audit.bind.probe import place
 from gradcheck.audit.diagnose.bench import Bench
@@ -40,6 +42,7 @@ class Trace:
 
     records: list[Record]
     seen: set[str]
+    order: list[tuple[int, Unit, int]]  # when each statement ran, and which visit that was
 
     @property
     def depth(self) -> int:
@@ -66,12 +69,17 @@ def trace(bench: Bench, gauge: Gauge, truths: Truths) -> Trace:
         if unit := bench.units.of(site.source, site.statement):
             at[number] = record = records.setdefault(unit, Record(unit))
             record.visits = count if site.kind != "part" else record.visits
-    seen, known = set(), {value.tobytes() for value in probe.values}
+    order, seen, known = (
+        list[tuple[int, Unit, int]](),
+        set[str](),
+        {value.tobytes() for value in probe.values},
+    )
     for when, event in enumerate(events):
         site, value = sites[event.site], event.value
         last = event.visit + 1 == visits.get(event.site)
         if (found := at.get(event.site)) is None or not (last or event.visit < VISITS):
             continue
+        order.append((when, found.unit, min(event.visit, found.visits - 1)))
         if site.kind == "part" and (site.node not in found.unit.results or _adds(found.unit)):
             continue
         if value.size <= 1 and place(event) not in probe.on_parameters:
@@ -92,7 +100,7 @@ def trace(bench: Bench, gauge: Gauge, truths: Truths) -> Trace:
             found.matches.append((match, event))
         elif not found.wrong and (last or not _adds(found.unit) or found.visits < truths.m):
             found.wrong, found.when = event, when
-    return Trace(list(records.values()), seen)
+    return Trace(list(records.values()), seen, order)
 
 
 def _same(event: Event, other: Event | None) -> bool:
@@ -117,7 +125,7 @@ def nudged(event: Event) -> Taps:
     """Return the tap that changes an event's value a little. It raises if that cannot be done."""
 
     def tap(whole: Any) -> Any:
-        if isinstance(whole, float) or getattr(whole, "dtype", float) != float:
+        if isinstance(whole, float) or (isinstance(whole, np.ndarray) and whole.dtype.kind != "f"):
             return whole * 0.9 + 0.01
         value = reduce(getitem, event.path, whole)
         value *= 0.9

@@ -78,13 +78,23 @@ class Truths:
             b = layer.b.of(theta) if layer.b else np.zeros(1)
             subtracted = layer.b is not None and layer.b.sign < 0
             Z = layer.Z - 2 * b if subtracted else layer.Z
-            yield from ((f"Z{l}", each) for each in (Z, layer.Z - b))
+            borrowed = layer.b and any(
+                other.b and np.array_equal(other.b.index, layer.b.index)
+                for other in layers[: l - 1]
+            )
+            yield from ((f"Z{l}", each) for each in (Z, layer.Z - b)[bool(borrowed) :])
             yield from (("parameter", each) for each in (b, layer.W.of(theta)))
             for shifted in (Z, Z - Z.max(axis=0), Z - Z.max()):
                 yield from (("part", each) for each in (shifted, np.exp(shifted)))
                 yield "part", np.exp(shifted).sum(axis=0)
-            yield from (("part", each) for each in (Z > 0, Z <= 0, np.exp(-Z), 1 + np.exp(-Z)))
-            open_ended = layer.activation in (OWN, "identity") or layer.A is None or is_strange(layer)
+            yield from (
+                ("part", each)
+                for each in (1.0 * (Z > 0), 1.0 * (Z <= 0), np.exp(-Z), 1 + np.exp(-Z))
+            )
+            open_ended = (
+                layer.activation in (OWN, "identity") or layer.A is None or is_strange(layer)
+            )
+            open_ended |= l == len(layers) and not self.wiring.quality[0]
             for one in _curves(layer) if open_ended else (layer,):
                 assert one.A is not None
                 name = f"A{l}" + f":{one.activation}" * open_ended

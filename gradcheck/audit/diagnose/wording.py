@@ -42,7 +42,13 @@ _SAYS = {
     "wrong-name": "{part} is not defined here",
     "wrong-call": "{it} passes its arguments in a form that the function does not take",
 }
-_ITS_OWN_CAUSE = ("missing-slope", "stale-weights", "compared-not-assigned", "not-cleared", "extra-factor")
+_ITS_OWN_CAUSE = (
+    "missing-slope",
+    "stale-weights",
+    "compared-not-assigned",
+    "not-cleared",
+    "extra-factor",
+)
 _EITHER = "the cost and the gradients disagree, so changing the {} instead would also do"
 
 

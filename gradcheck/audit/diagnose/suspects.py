@@ -1,0 +1,213 @@
+"""Rank a step's statements: first the one that makes a wrong value out of right ones."""
+
+import ast
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gradcheck.audit.diagnose.bench import Bench
+from gradcheck.audit.diagnose.readings import Gauge, Reading, differs
+from gradcheck.audit.diagnose.retrial import laws_of
+from gradcheck.audit.diagnose.search import Suspect
+from gradcheck.audit.diagnose.trace import Record, nudged, trace
+from gradcheck.audit.diagnose.truths import Truths, is_strange
+from gradcheck.audit.diagnose.units import Unit
+from gradcheck.audit.judge.network import Judgement
+from gradcheck.audit.result import Stage
+
+_VETTED = 14  # wrong values whose effect is tried, at one run each
+_LEADING = 4  # of those, how many get a rank of their own
+_LOOK_BACK = 6  # statements before the first wrong value
+_UNLIKELY = 3.5  # the rank of a statement whose effects were all seen to be right
+_OF_A_COST = re.compile(r"(?i)log\(|^(cost|loss|J)\b")
+_COUNT = re.compile(r"[\w.]+\.shape\[-?\d\]|len\([\w.]+\)")
+
+
+class Symptoms:
+    """What is known of a failure before any edit is tried.
+
+    odd: the parameters whose gradient or step is wrong.
+    agrees: whether every gradient is some multiple of the true one.
+    update_alone: whether the gradients are right, and only the step is not.
+    doubted: the stages that break a law, or that are not plainly the textbook's.
+    scaled: the statements whose value is a strange multiple of a true one.
+    """
+
+    def __init__(self, bench: Bench, judgement: Judgement, gauge: Gauge) -> None:
+        self.bench, self.judgement, self.gauge, self.wiring = bench, judgement, gauge, gauge.wiring
+        self.truths, self.laws = Truths(judgement.network, gauge.models), laws_of(judgement)
+        self.trace = trace(bench, gauge, self.truths)
+        base = gauge.read()
+        assert base is not None
+        self.base, (self.merit, self.odd) = base, gauge.merit(base)
+        self.merit_of_gradients, odd = gauge.merit(replace(base, step={}))
+        blamed = [finding.stage for finding in judgement.findings if finding.severity == "error"]
+        self.update_alone = bool(base.gradients) and not odd and "backward" not in blamed[:1]
+        self.agrees = gauge.is_multiple(base)
+        self.doubted = {law.stage for law in self.laws} | set(self._doubts())
+        self.scaled: set[Unit] = set()
+
+    def _doubts(self) -> Iterator[Stage]:
+        network, found, m = self.judgement.network, self.gauge.found, self.gauge.case.m
+        model, own = found.objective.model, found.objective.own
+        layers = self.wiring.chain.layers if self.wiring.chain else ()
+        if (
+            not (network.layers and self.wiring.quality[0])
+            or "identity" in network.layers[0][: -1 if own else None]
+            or any(map(is_strange, layers))
+            or any(l.b and l.b.sign < 0 and f"b{i}" in self.odd for i, l in enumerate(layers, 1))
+        ):
+            yield "forward"
+        if own and not model and (network.layers or not self.agrees):
+            yield "cost"
+        elif own and model:
+            n = network.sizes[-1]
+            mean, summed = (
+                any(
+                    math.isclose(model.scale, count * k, rel_tol=1e-4) for k in (1, 2, 1 / n, 2 / n)
+                )
+                for count in (1, m)
+            )
+            ratios = (self.gauge.ratio(g, found.truth[k]) for k, g in self.base.gradients.items())
+            if not (mean or (summed and not any(0 < ratio < 2.5 / m for ratio in ratios))):
+                yield "cost"
+
+    def stage(self, reading: Reading) -> Stage | None:
+        """Return the first stage whose results differ from those of the accepted code."""
+        base = self.base
+        claims = differs(reading.gradients, base.gradients), differs(reading.step, base.step)
+        if differs(reading.output, base.output):
+            return "forward"
+        if differs(reading.cost, base.cost):
+            new, old = reading.gradients or reading.step, base.gradients or base.step
+            rescaled = all(self.gauge.ratio(new[name], old[name]) > 0 for name in old)
+            return "forward" if any(claims) and not rescaled else "cost"
+        if claims[0] or (claims[1] and not base.gradients):
+            return "backward"
+        return "update" if claims[1] else None
+
+    def suspects(self) -> list[Suspect]:
+        """Return every statement that may be at fault, the likeliest first."""
+        records = sorted(self.trace.records, key=lambda record: record.when)
+        found, first = self._wrong([record for record in records if record.wrong])
+        behind = 0.9 * bool(first and self.truths.complete)
+        for position, record in enumerate(r for r in records if not r.wrong):
+            found[record.unit] = suspect = self._unproved(record)
+            suspect.rank += position / 1000 + behind * (suspect.stage not in self.doubted)
+        for unit in self._counted_early() - found.keys():
+            found[unit] = Suspect(unit, 0.3 + 2 * behind + unit.node.lineno / 1e5, None)
+        for hint in self._hints(found, first):
+            if hint.unit not in found or hint.rank < found[hint.unit].rank:
+                found[hint.unit] = hint
+        return sorted(found.values(), key=lambda suspect: suspect.rank)
+
+    def _wrong(self, records: list[Record]) -> tuple[dict[Unit, Suspect], Record | None]:
+        """Rank wrong values in their order, passing over those that do no harm."""
+        claims = (*self.base.gradients.values(), *self.base.step.values())
+        blind = not all(np.isfinite(claim).all() for claim in claims)
+        arrays = any(self.gauge.case.params[name].size > 1 for name in self.odd) and any(
+            r.first and r.first.value.size > 1 and r.matches for r in self.trace.records
+        )
+        found, leading = {}, list[Record]()
+        for position, record in enumerate(records):
+            assert record.wrong is not None
+            stage, rank = None, 2.2
+            if not leading and not np.isfinite(record.wrong.value).all():
+                rank, leading = 0.0, [record]
+            elif position < _VETTED and len(leading) < _LEADING:
+                reading = self.gauge.read(taps=nudged(record.wrong))
+                stage = self.stage(reading) if reading else None
+                if reading is None:
+                    rank = 1.2
+                elif stage in ("forward", "cost") and stage not in self.doubted:
+                    rank = _UNLIKELY
+                elif stage in ("backward", None) and not (blind or self._bears_on_odd(reading)):
+                    rank = _UNLIKELY if stage else 2 * _UNLIKELY
+                elif stage == "cost":
+                    rank = 0.3 * bool(leading)
+                elif record.wrong.value.size == 1 and arrays:
+                    rank = 1.0  # one number does not show whether it is only off by a factor
+                else:
+                    rank = 0.55 * len(leading) + 0.5 * (self.agrees and not self.truths.complete)
+                    leading.append(record)
+            visit = min(record.wrong.visit, record.visits - 1)
+            found[record.unit] = Suspect(record.unit, rank, visit, stage, wrong=True)
+        return found, leading[0] if leading else None
+
+    def _bears_on_odd(self, reading: Reading) -> bool:
+        pairs = ((reading.gradients, self.base.gradients), (reading.step, self.base.step))
+        names = self.odd or self.gauge.case.params
+        return any(differs(new[name], old[name]) for new, old in pairs if old for name in names)
+
+    def _unproved(self, record: Record) -> Suspect:
+        """Rank a statement with no wrong value: it may count wrongly, or be off by a factor."""
+        unit, text = record.unit, record.unit.written.head + record.unit.written.expression
+        if "cost" in self.doubted and _OF_A_COST.search(text):
+            return Suspect(unit, 0.1, 0, "cost")
+        if not record.matches:
+            sized = record.counts and re.search(r"shape|len\(|size", text)
+            return Suspect(unit, 0.2 if sized else 1.0 if record.counts or unit.header else 0.8)
+        for match, event in record.matches:
+            name = match.name.rpartition(" ")[2]
+            if name[1:] in self.odd or (name == "dW" and self.odd):
+                stage: Stage = "update" if match.name.startswith("step") else "backward"
+                late = self.base.gradients and (stage == "update") != self.update_alone
+                every = len(self.odd) == len(self.gauge.case.params)
+                visit = min(event.visit, record.visits - 1)
+                return Suspect(unit, 0.9 if late else 0.5 * every, visit, stage)
+        match = record.matches[0][0]
+        if match.name.startswith(("dZ", "dA")) or "error" in match.names:
+            strange = [event for each, event in record.matches if not self.truths.is_usual(each)]
+            if not strange:
+                return Suspect(unit, 0.4, 0, "backward")
+            self.scaled.add(unit)
+            return Suspect(unit, -0.05, min(strange[0].visit, record.visits - 1), "backward")
+        if match.name == "loss":
+            return Suspect(unit, 0.1 if "cost" in self.doubted else 1.5)
+        if "forward" in self.doubted and match.name[0] in "AZ" and match.name != "A0":
+            return Suspect(unit, -0.1 if self.truths.complete else 0.6, 0, "forward")
+        return Suspect(unit, 1.2 if match.name.startswith(("slope", "part")) else 2.0)
+
+    def _hints(self, found: dict[Unit, Suspect], first: Record | None) -> Iterator[Suspect]:
+        """Yield statements that something besides their own value speaks against."""
+        spread = self.wiring.broadcast
+        if spread is not None and any(law.code == "silent-broadcast" for law in self.laws):
+            site = self.bench.program.sites[spread.site]
+            if unit := self.bench.units.of(site.source, site.statement):
+                yield Suspect(unit, -2.0, 0, "cost", wrong=True)
+        for suspect in [*found.values()]:
+            node, outer = suspect.unit.node, suspect.unit.around[-1:]
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare):
+                yield replace(suspect, rank=-0.2, visit=0)
+            header = self.bench.units.of(suspect.unit.source, outer[0]) if outer else None
+            if suspect.wrong and header in found and header is not None:
+                yield replace(found[header], rank=suspect.rank + 0.3)
+        if first is None or first.wrong is None:
+            return
+        # A wrong value can be a copy, or happen to be a true value of another kind.
+        earlier = [(u, visit) for when, u, visit in self.trace.order if when < first.when]
+        latest = dict(earlier)
+        recent = [u for u in dict.fromkeys(u for u, _ in reversed(earlier)) if u is not first.unit]
+        for distance, unit in enumerate(recent[:_LOOK_BACK]):
+            yield replace(found[unit], rank=0.6 + 0.1 * distance, visit=latest[unit])
+        for record in self.trace.records:
+            for match, event in record.matches:
+                layer = match.name.removeprefix("dA")
+                bare = f"W{layer}" in self.odd and f"dZ{layer}" not in self.trace.seen
+                if bare and record.unit in recent[:_LOOK_BACK] and record.unit is not first.unit:
+                    # An error with no slope on it is a true dA. If nothing applies one, blame it.
+                    attempted = first.wrong.value.size == event.value.size
+                    visit = min(event.visit, record.visits - 1)
+                    yield Suspect(record.unit, 0.5 if attempted else -0.05, visit, "backward", True)
+
+    def _counted_early(self) -> set[Unit]:
+        """Return the statements before the step that measure something, as `m = len(X)` does."""
+        bench, plan = self.bench, self.bench.plan
+        sites = (bench.program.sites[site] for site in self.wiring.survey.visited)
+        units = [bench.units.of(site.source, site.statement) for site in sites]
+        units += [bench.units.of(plan.draft.source, node) for node in plan.setup]
+        assigned = (unit for unit in units if unit and isinstance(unit.node, ast.Assign))
+        return {unit for unit in assigned if _COUNT.fullmatch(unit.written.expression)}
