@@ -80,10 +80,12 @@ def _is_worth_composing(found: Discovery, draft: Draft, covered: set[ast.AST]) -
     if draft.goal is None:
         return True
     outline = found.program.outline
-    if any(
-        node in covered
-        for node in outline.facts(draft.goal).calls + outline.facts(draft.goal).products
-    ):
+    facts = outline.facts(draft.goal)
+    if not covered.isdisjoint(facts.calls + facts.products):
+        return False
+    if covered.issuperset(outline.closure(draft.goal).products) and not facts.updates:
+        return False
+    if found.wirings and draft.origin == "composed" and not draft.goal.args.args:
         return False
     driven = any(w.quality[0] and w.runner.plan.draft.origin != "composed" for w in found.wirings)
     return not driven or outline.trains(draft.goal)
@@ -110,7 +112,7 @@ def _add(found: Discovery, wiring: Wiring) -> None:
     for other in list(found.wirings):
         theirs = arithmetic(other)
         same = len(ours & theirs) > 0.7 * min(len(ours), len(theirs))
-        if same and not other.quality[0] and wiring.quality > other.quality:
+        if (same or wiring.quality[0]) and not other.quality[0] and wiring.quality > other.quality:
             found.wirings.remove(other)
         elif (ours <= theirs and _layers(other) == _layers(wiring)) or (
             same and not wiring.quality[0]

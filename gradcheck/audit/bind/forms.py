@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -80,6 +81,7 @@ class Form:
             return table if self.lists else np.array(table)
         return list(zip(x, y, strict=False))
 
+    @lru_cache(maxsize=64)  # noqa: B019 - forms are small, and nobody changes a batch
     def draw(self, seed: int, *, shift: bool = False) -> tuple[Array, Array]:
         """Return a batch, and with `shift` the same one under other labels.
 

@@ -105,6 +105,8 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     # An error about a product names the width that it wanted beside the one that it got.
     wanted = [int(n) for n in re.findall(r"\d+(?= \(dim)|(?<=from )\d+", error) if int(n) != form.m]
     widths = [*wanted, *(n for n in told if n in first), *first, *(n for n in told if n != form.m)]
+    if form.n_x + 1 in told:  # the program adds a feature for the bias
+        widths = [n - 1 for n in wanted if n != form.n_x + 1] + widths
     widths = [n for n in widths if n not in (form.n_x, form.n_x + 1)]
     n_xs = _some(
         [*widths[:1], form.n_x, *(n - less for n in widths for less in (0, 1)), *numbers], 7

@@ -2,6 +2,7 @@
 
 import ast
 import random
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -150,6 +151,10 @@ def _depth(error: BaseException) -> int:
     return depth
 
 
+def _is_long(loop: ast.For | ast.While) -> bool:
+    return isinstance(loop, ast.While) or not re.search(r"\bL\b|layer|len\(|zip", ast.unparse(loop.iter))
+
+
 def _frames() -> list[FrameType]:
     """Return the author's frames, from the script inwards."""
     found, frame = [], sys._getframe(1)
@@ -183,8 +188,9 @@ class Round:
 class Survey(Monitor):
     """Watches the first laps of every loop, and stops once one of them is plainly training."""
 
-    def __init__(self, sites: Sequence[Site], supply: "Supply") -> None:
+    def __init__(self, sites: Sequence[Site], supply: "Supply", trains: Callable[[ast.AST], bool]) -> None:
         super().__init__(sites, supply)
+        self.trains = trains
         self.m = supply.form.m
         self.visited: set[int] = set()
         self.products = 0
@@ -207,18 +213,20 @@ class Survey(Monitor):
     def lap(self, site: int) -> bool:
         super().lap(site)
         depth, count = len(self.loops), self.loops[-1][1]
-        if (
-            count == 1
-            and self.tracing
-            and site not in self.rounds
-            and len(self.open) == depth - 1 < 5
-        ):
+        if count == 1 and self.tracing and site not in self.rounds and self._may_train(site, depth):
             frames = _frames()
             self.rounds[site] = Round(site, frames, state.snapshot(frames), self.products)
             self.open[depth] = self.rounds[site]
         elif (watched := self.open.get(depth)) and count > 1:
             self._again(watched, count)
         return False
+
+    def _may_train(self, site: int, depth: int) -> bool:
+        """The call graph misses what is called through a variable, so outer loops always may."""
+        if depth > 6 or len(self.open) < depth - 1:
+            return False
+        node = self.sites[site].node
+        return not node.lineno or self.trains(node) or (depth == 2 and not self.products and _is_long(node))
 
     def _again(self, watched: Round, count: int) -> None:
         if self.absent and count > 3:

@@ -108,6 +108,7 @@ class Outline:
         self.trees = {source.file: ast.parse(source.text) for source in sources}
         self.definitions: dict[str, list[Definition]] = defaultdict(list)
         self._facts: dict[ast.AST, Facts] = {}
+        self._trains: dict[tuple[ast.AST, ...], bool] = {}
         self._reach: dict[ast.AST, tuple[Definition, ...]] = {}
         for source in sources:
             for node in flattened(self.trees[source.file].body):
@@ -240,7 +241,9 @@ class Outline:
 
     def trains(self, *nodes: ast.AST) -> bool:
         """Tell whether statements might take a step of gradient descent."""
-        return bool(self.closure(*nodes).updates) and self.propagates(*nodes)
+        if nodes not in self._trains:
+            self._trains[nodes] = bool(self.closure(*nodes).updates) and self.propagates(*nodes)
+        return self._trains[nodes]
 
     def is_class(self, name: str) -> bool:
         """Tell whether the author defines a class of this name."""

@@ -58,7 +58,7 @@ def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiri
             narrow = form.m == 1 and form.layout != "single" and form not in own
             if (all(found.quality) and not narrow) or (form in own and found.quality[0]):
                 return best
-            budget = min(budget, spent + (12 if all(found.quality[:3]) else 40))
+            budget = min(budget, spent + (12 if found.quality[0] else 40))
             if narrow:  # one example hides faults, so see whether a batch will go in too
                 heapq.heappush(queue, (_AT_ONCE, next(turns), guesses.batched(form, usual[0].m)))
             if not found.chain and form.scale == 1 and "255" in plan.draft.source.text:
@@ -68,6 +68,12 @@ def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiri
             found = Miss(replace(found.runner, form=form), found.survey, progress, n_y)
         else:
             misses.append(found)
+            # An error that says nothing of sizes, and that other forms meet too, will not go away.
+            error = str(found.survey.error or "")
+            if error and not re.search("shape|dim|size|ind(ex|ices)", error):
+                alike = (m for m in misses if m.progress == found.progress and str(m.survey.error) == error)
+                furthest = found.progress == max(miss.progress for miss in misses)
+                budget = 0 if furthest and found.survey.products and sum(1 for _ in alike) > 9 else budget
             if isinstance(found.survey.error, NameError) or sum(m.idle for m in misses) > 3:
                 budget = min(budget, spent + 3)
         error = re.sub(r"\d+", "", str(found.survey.error))

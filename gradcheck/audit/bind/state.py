@@ -128,7 +128,7 @@ def read(places: list[Any], paths: Sequence[Path], before: Array) -> Array:
     """Return a slot's present value: the first that differs from `before`, on any path."""
     for path in paths:
         now = as_array(_fetch(places, path))
-        if now is not None and (now.shape != before.shape or (now != before).any()):
+        if now is not None and (now.shape != before.shape or now.tobytes() != before.tobytes()):
             return now
     return before
 

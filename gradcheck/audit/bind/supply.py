@@ -73,7 +73,7 @@ class Supply:
             self.offered[value] = name
             return self.options.get(value, value)
         meant = role(name)
-        if meant == "batch" and type(value) is int and value > 0:
+        if (meant == "batch" or name == "batch") and type(value) is int and value > 0:
             return self.form.m
         # `alpha` may as well be a leak or a penalty, which something else has to agree with.
         if meant in _KNOBS and type(value) in (int, float) and not name.startswith("alpha"):

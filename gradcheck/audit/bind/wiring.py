@@ -188,7 +188,7 @@ def _explore(
         values = [drawn(slot.value.shape, rng) for slot in slots]
         probe = Probe(runner, Lap(watched.site, tuple(slots)), values, seed)
         after, form = probe.trial.after, runner.form
-        if after is None:
+        if after is None or not probe.on_labels:
             return None
         chain, output = _forward(probe)
         if not (chain and any(map(_is_unclear, chain.layers))):

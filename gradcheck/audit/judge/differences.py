@@ -1,5 +1,6 @@
 """The first oracle: finite differences of the cost, run through the author's own forward pass."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 
@@ -16,6 +17,11 @@ from gradcheck.verdict import Verdict
 _LADDER = (1e-4, 1e-6)
 _CURVE = (1e-2, *_LADDER, 1e-8)
 _PLAIN = 2e-6  # with no epsilon to allow for, `check` can have the last word
+_EVALUATIONS = 24  # agreement costs `check` only a few; past this it is looking for an entry
+
+
+class _Spent(BaseException):
+    """Not an Exception, which `check` would take for the edge of the cost's domain."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +50,18 @@ def differences(network: Bound, found: Measure) -> Differences:
 
     scores: dict[str, Score] = {}
     curve: tuple[tuple[float, float], ...] = ()
-    if right:
-        result = check(lambda some: found.objective.function(params | some, X, Y), gradient, right)
-        for array in result.arrays:
+    budget = iter(range(_EVALUATIONS))
+
+    def cost(some: Params) -> float:
+        if next(budget, None) is None:
+            raise _Spent
+        return found.objective.function(params | some, X, Y)
+
+    with contextlib.suppress(_Spent):
+        for array in check(cost, gradient, right).arrays if right else ():
             slight = array.verdict is Verdict.FAIL and (array.error or 1) < 100 * found.tolerance
-            scores[str(array.path[0])] = Score(
-                Verdict.PASS if slight else array.verdict, array.error
-            )
+            verdict = Verdict.PASS if slight else array.verdict
+            scores[str(array.path[0])] = Score(verdict, array.error)
     for name in params.keys() - scores.keys():
         first = found.fit.wrong[:1] == [name]
         scores[name], points = _along(found, claimed, name, _CURVE if first else _LADDER)
