@@ -89,7 +89,7 @@ def _sketch(wiring: Wiring) -> Sketch:
             sketch.omitted = gaps
             sketch.bodies = {k: body for k, body in sketch.bodies.items() if k not in gaps}
         if not sketch.blanks and _verdict(wiring.runner.program, sketch) is not verdict:
-            sketch.build.append(f"{BLANK}  # these calls differ from the code's own: check them")
+            sketch.build.append(f"{BLANK}  # check these calls: they change the verdict")
         if not best.bodies or (sketch.blanks, len(sketch.omitted)) < (
             best.blanks,
             len(best.omitted),
