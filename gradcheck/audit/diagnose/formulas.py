@@ -52,6 +52,13 @@ def scales(here: Stopped) -> Iterator[Idea]:
         yield here.put("wrong-sign", node, negated)
 
 
+def signs(here: Stopped) -> Iterator[Idea]:
+    """Negate a part."""
+    for node in here.nodes:
+        if node not in here.results and is_array(here.value(node)):
+            yield here.put("wrong-sign", node, f"-{soft(here.of(node))}", wild=True)
+
+
 def other_scales(here: Stopped) -> Iterator[Idea]:
     """Put in a factor that is seldom the one forgotten."""
     for node in _numeric(here):

@@ -1,6 +1,5 @@
 """The goal where a step runs, and its numbers are wrong or break a law."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ from gradcheck.audit.diagnose import formulas, order, tokens
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.readings import Gauge, differs
 from gradcheck.audit.diagnose.retrial import improvement, rejudged
-from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped
+from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped, is_array
 from gradcheck.audit.diagnose.search import UNSCREENED, Outcome, Suspect, Tiers
 from gradcheck.audit.diagnose.suspects import Symptoms
 from gradcheck.audit.diagnose.trace import trace
@@ -61,7 +60,7 @@ class Mismatch:
             return {0: (tokens.statement, resets)}
         return {
             0: (stale, ranges, tokens.operators, tokens.constants, tokens.axes, tokens.statement),
-            0.3: (formulas.scales, tokens.variables),
+            0.3: (formulas.scales, tokens.variables, formulas.signs),
             0.9: (
                 tokens.functions,
                 tokens.keys,
@@ -150,11 +149,13 @@ class Mismatch:
             # A forward pass that every gradient follows is changed only into the textbook's.
             free = stage == "cost" or not known.agrees or bool(known.laws)
             hopeful = mends or (free and self.gauge.consistent(reading))
+            if stage == "cost" and idea.code in ("wrong-sign", "wrong-operator"):
+                hopeful &= bool(self.judgement.network.layers)  # it would cancel a wrong output
             outcome = self._retried(patch, stage) if hopeful else None
             return outcome if outcome and (outcome.whole or stage in known.doubted) else None
         if idea.code == "not-cleared" and self.passed:
             return self._retried(patch, "backward") if stage is None else None
-        if stage is None:
+        if stage is None or known.bypasses:
             return None
         stage = "backward" if idea.code == "stale-weights" else stage
         if stage == "backward" and match and match.name.startswith("step"):
@@ -165,7 +166,8 @@ class Mismatch:
         ):
             return None
         merit = self.gauge.merit(reading)[0]
-        if merit >= known.merit + self.passed and self.gauge.passes():
+        # A clip or a decay can hide progress from the count, but not from the judge.
+        if merit >= known.merit + (self.passed or not fresh) and self.gauge.passes():
             if not known.laws:
                 return Outcome((merit,), True, stage)
             if (outcome := self._retried(patch, stage)) or self.passed:
@@ -175,7 +177,8 @@ class Mismatch:
         if idea.code == "stale-weights" and suspect.wrong and merit == known.merit:
             return Outcome((merit, 0.5), False, stage)
         if merit > known.merit:
-            return Outcome((merit, 1), False, stage)
+            first = suspect is self.suspects[0] and suspect.wrong and is_array(new)
+            return Outcome((merit, 1), False, stage, decisive=first and fresh)
         if fresh and trace(self.bench, self.gauge, self.truths).depth > known.trace.depth:
             return Outcome((merit, 0), False, stage)
         return None
@@ -184,4 +187,4 @@ class Mismatch:
         judgement = rejudged(self.bench, patch, self.wiring, self.settings, self.work)
         if judgement is None or not improvement(self.judgement, judgement):
             return None
-        return Outcome((math.inf,), bool(judgement.verdict), stage, judgement)
+        return Outcome((), bool(judgement.verdict), stage, judgement, decisive=True)

@@ -43,7 +43,8 @@ class Suspect:
 class Outcome:
     """What an edit achieved. `judgement` is the verdict after it, if one was needed.
 
-    `sure` says that there is evidence for the edit even if other faults remain.
+    `sure` says that there is evidence for the edit even if other faults remain, and `decisive`
+    that no better one need be looked for.
     """
 
     merit: tuple[float, ...]
@@ -51,6 +52,7 @@ class Outcome:
     stage: Stage | None
     judgement: Judgement | None = None
     sure: bool = True
+    decisive: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +116,7 @@ def search(bench: Bench, goal: Goal) -> Step | None:
                         queue, (rank + delay, next(order), suspect, _Waiting((idea, new)))
                     )
                 elif delay is not None and (outcome := goal.attempt(suspect, here, idea, new)):
-                    if outcome.whole or outcome.merit[0] == math.inf:
+                    if outcome.whole or outcome.decisive:
                         return Step(here, idea, outcome)
                     if best is None or outcome.merit > best.outcome.merit:
                         best, limit = Step(here, idea, outcome), min(limit, rank + _PATIENCE)

@@ -32,6 +32,7 @@ class Symptoms:
     odd: the parameters whose gradient or step is wrong.
     agrees: whether every gradient is some multiple of the true one.
     update_alone: whether the gradients are right, and only the step is not.
+    bypasses: whether an activation is computed and then not used. Only the forward pass may change.
     doubted: the stages that break a law, or that are not plainly the textbook's.
     scaled: the statements whose value is a strange multiple of a true one.
     """
@@ -44,8 +45,11 @@ class Symptoms:
         assert base is not None
         self.base, (self.merit, self.odd) = base, gauge.merit(base)
         self.merit_of_gradients, odd = gauge.merit(replace(base, step={}))
-        blamed = [finding.stage for finding in judgement.findings if finding.severity == "error"]
-        self.update_alone = bool(base.gradients) and not odd and "backward" not in blamed[:1]
+        negated = any(finding.code == "wrong-sign" for finding in judgement.findings)
+        self.update_alone = bool(base.gradients) and not (odd or negated)
+        hidden = judgement.network.layers[0][:-1] if judgement.network.layers else ()
+        linear = tuple(f"A{l}:" for l, name in enumerate(hidden, 1) if name == "identity")
+        self.bypasses = any(name.startswith(linear) for name in self.trace.seen)
         self.agrees = gauge.is_multiple(base)
         self.doubted = {law.stage for law in self.laws} | set(self._doubts())
         self.scaled: set[Unit] = set()

@@ -89,7 +89,9 @@ def trace(bench: Bench, gauge: Gauge, truths: Truths) -> Trace:
             text = bench.version(found.unit).expression
             if _BLANK.search(text) or not _ARITHMETIC.search(text):
                 continue
-        elif (data := value.tobytes()) in known and found.first is None:
+        elif (
+            (data := value.tobytes()) in known and found.first is None and not _computes(found.unit)
+        ):
             continue
         else:
             known.add(data)
@@ -111,6 +113,12 @@ def _plain(match: Match | None) -> Match | None:
     """A multiple of a gradient is a matter of convention. A multiple of a slope is wrong."""
     fixed = match and match.name.startswith(("slope", "Z", "A")) and match.name != "A0"
     return None if match and fixed and abs(match.factor - 1) > 1e-2 else match
+
+
+def _computes(unit: Unit) -> bool:
+    """Tell whether a statement that passes on the result of a call works out its argument."""
+    value = getattr(unit.node, unit.part)
+    return any(isinstance(node, ast.BinOp) for node in getattr(value, "args", ()))
 
 
 def _adds(unit: Unit) -> bool:

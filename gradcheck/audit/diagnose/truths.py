@@ -84,7 +84,8 @@ class Truths:
             )
             yield from ((f"Z{l}", each) for each in (Z, layer.Z - b)[bool(borrowed) :])
             yield from (("parameter", each) for each in (b, layer.W.of(theta)))
-            for shifted in (Z, Z - Z.max(axis=0), Z - Z.max()):
+            yield from (("part", each) for each in (np.exp(Z), np.exp(Z).sum(axis=0)))
+            for shifted in (Z - Z.max(axis=0), Z - Z.max()):
                 yield from (("part", each) for each in (shifted, np.exp(shifted)))
                 yield "part", np.exp(shifted).sum(axis=0)
             yield from (
@@ -101,10 +102,13 @@ class Truths:
                 yield from ((name, each) for each in (one.A, _with_ones(one.A)))
                 if open_ended and layer.A is not None and (above := layers[l : l + 1]):
                     shift = above[0].W.of(theta) @ (one.A - layer.A)
-                    yield f"Z{l + 1}:{one.activation}", above[0].Z + shift
+                    moved = replace(above[0], Z=above[0].Z + shift)
+                    yield f"Z{l + 1}:{one.activation}", moved.Z
+                    for then in _curves(moved):
+                        yield f"A{l + 1}:after {one.activation}", np.asarray(then.A)
                 if one.A.shape == Y.shape:
                     yield from (("loss", each) for each in _losses(one.A, Y))
-                    yield "error", one.A - Y
+                    yield from (("error", one.A - Y), ("part", Y * (one.A - Y)))
             if layer.activation == "identity" and Z.shape == Y.shape:
                 yield from (("loss", each) for each in _losses(Z, Y))
                 yield "error", Z - Y
