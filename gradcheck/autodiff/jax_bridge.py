@@ -79,9 +79,7 @@ class _Call:
         def run(x: list[jax.Array]) -> list[jax.Array]:
             __tracebackhide__ = True
             new = dict(zip(self._paths, x, strict=True))
-            args = jax.tree.unflatten(
-                self._structure, [new.get(*pair) for pair in enumerate(leaves)]
-            )
+            args = jax.tree.unflatten(self._structure, (dict(enumerate(leaves)) | new).values())
             outputs = map(jnp.asarray, jax.tree.leaves(self._f(*args)))
             return [y for y in outputs if jnp.issubdtype(y.dtype, jnp.inexact)]
 

@@ -19,7 +19,7 @@ class Fault:
     """Wrong entries, worst first.
 
     confirmed: the first was proved wrong by itself.
-    likely: it is outside its error bar, or part of a pattern.
+    likely: it is outside its error bar, or part of a pattern too subtle to show in one entry.
     """
 
     mismatches: tuple[Mismatch, ...]
@@ -66,7 +66,8 @@ def explain(line: Line) -> Fault:
         if not found:
             if errors is not None and not abs(entry.gap - errors[i]) < abs(errors[i]) / 2:
                 pattern, errors = "", None
-            confirmed, likely = wrong, abs(entry.gap) > 2 * entry.best.bar or errors is not None
+            subtle = errors is not None and error < 0.3
+            confirmed, likely = wrong, subtle or abs(entry.gap) > 2 * entry.best.bar
         if wrong or not found:
             path, best = problem.paths[group.array], entry.best
             found[i] = Mismatch(path, group.index(i), entry.claimed, best.slope, best.bar)

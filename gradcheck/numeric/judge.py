@@ -11,7 +11,7 @@ from gradcheck.numeric.group import Group
 from gradcheck.numeric.line import Line
 from gradcheck.numeric.problem import Problem, Site
 from gradcheck.numeric.result import ArrayResult, Mismatch, Result
-from gradcheck.numeric.survey import SHARP, Judgement, survey
+from gradcheck.numeric.survey import SHARP, ZERO, Judgement, survey
 from gradcheck.numeric.vectors import EPS, norm
 from gradcheck.verdict import Verdict
 
@@ -144,7 +144,7 @@ def _from_nearby(site: Site, arrays: list[int], exhaustive: bool, *, kink: bool)
                 side = {} if exhaustive else glance(near, pending)
                 rest = _survey_all(near, [k for k in pending if k not in side], exhaustive)
                 side |= {k: judgement.result for k, judgement in rest.items()}
-                sides.append(side)
+                sides.append({k: _rebased(side[k], k, near, site) for k in side})
                 failed = {k: side[k] for k in pending if side[k].verdict is Verdict.FAIL}
                 results |= failed
                 pending = [k for k in pending if k not in failed]
@@ -169,6 +169,22 @@ def _from_nearby(site: Site, arrays: list[int], exhaustive: bool, *, kink: bool)
             notes = [result.note, f"measured nearby, as the point is {place}"]
             results[k] = replace(result, note="; ".join(filter(None, notes)))
     return results
+
+
+def _rebased(result: ArrayResult, k: int, near: Site, site: Site) -> ArrayResult:
+    """State a nearby pass relative to the gradient at the site, which may be much smaller."""
+    if (
+        not result.verdict
+        or result.note == ZERO
+        or result.error is None
+        or result.sharpness is None
+    ):
+        return result
+    here, there = (norm(s.claim[site.problem.spans[k]]) for s in (site, near))
+    zero = here <= 1e-12 * there
+    ratio = there if zero else there / here
+    error, sharpness = result.error * ratio, result.sharpness * ratio
+    return replace(result, error=error, sharpness=sharpness, note=ZERO if zero else "")
 
 
 def _blunt(result: ArrayResult, radius: float) -> bool:

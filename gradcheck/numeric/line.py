@@ -271,10 +271,12 @@ class Line:
         A right `grad` integrates to `f`. So whatever the values of `f` hide, be it a kink, a
         ripple below their noise or a step too long, a right `grad` reveals.
         """
-        h, waver = self.step(self.best.rung), 0.0
-        problem = self.group.site.problem
-        if self.best.flat and (problem.noise or not problem.swing):
-            h = self.step(max(self._pairs))  # all that `f` does here may be lost in its rounding
+        site, h, waver = self.group.site, self.step(self.best.rung), 0.0
+        lost = self.best.flat and (site.problem.noise or not site.problem.swing)
+        if lost:  # all that `f` does along this line may be lost in its rounding
+            h = self.step(max(self._pairs))
+        if site.claim_eps > EPS or site.problem.noise > 100 * self.group.floor:
+            h = max(h, 1e-4 * self.group.scale)  # float32 would not feel a much shorter step
         close = max(1e-4 * h, self.group.shortest / 8)
         centre, jump = self._claims(close)
         bend, split = self._claims(0.85 * h)
@@ -298,6 +300,7 @@ class Line:
             # the claim, no polynomial can be trusted, and the whole change counts.
             change, size = max(stray, _weight(bend)), self.group.size
             waver = max(stray / 3, change * (min(10 * stray / size, 1) ** 2 if size else 1))
+            waver = max(waver, 30 * stray if lost else 0.0)
         self.best = replace(self.best, bar=max(self.best.bar, jump, waver))
 
     def _shift(self, shares: Array) -> float:

@@ -18,6 +18,7 @@ SHARP = 2e-5  # an array resolved this well needs no further effort
 FACTOR = 5e-3  # a pass must have resolved a constant factor this well,
 SCATTER = 0.25  # and be sure to have seen errors of any other form this large
 SPLITS = 12
+ZERO = "the gradient is zero, so these figures are absolute"
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,8 @@ def _probe(group: Group, size: float) -> Evidence:
         strays += stray
         gaps.append(gap / SPREAD)
         bounds.append((gap + bar) / SPREAD)
-        cramped |= line.step(line.best.rung) < 1e-2 * max(group.scale, 1.0)
+        short = line.step(line.best.rung) < 1e-2 * max(group.scale, 1.0)
+        cramped |= short and (line.best.rung < 0 or not line.best.flat)
         enough = len(bounds) > 1 or group.count == 1
         if enough and not strays and gap <= 2 * bar and max(bounds) <= 2e-6 * size:
             break
@@ -186,8 +188,7 @@ def _conclude(group: Group, found: Evidence) -> Judgement:
         if not found.doubt:
             return Judgement(replace(unsure, verdict=Verdict.PASS), cramped)
     elif not found.doubt and _is_zero(group, found):
-        note = "the gradient is zero, so these figures are absolute"
-        zero = replace(unsure, error=found.gap, sharpness=found.sure, note=note)
+        zero = replace(unsure, error=found.gap, sharpness=found.sure, note=ZERO)
         return Judgement(replace(zero, verdict=Verdict.PASS))
     if found.doubt:
         note = "the gradient looks wrong, but by too little to be sure; compute `f` more precisely"
@@ -208,7 +209,9 @@ def _is_zero(group: Group, found: Evidence) -> bool:
     slightly. One that is small but real does not.
     """
     site = group.site
-    change = max(min(site.problem.swing, abs(site.value) + 1), site.leverage) or 1e-6
+    change = max(min(site.problem.swing, abs(site.value) + 1), site.leverage)
+    if site.problem.swing <= 10 * max(site.problem.noise, group.floor):  # `f` is constant
+        change = 0.01 * (min(abs(site.value), 1) or 1)
     slope = change / max(group.scale, 1.0)
     if found.bound > (1e-5 if found.cramped else 1e-3) * slope or group.size > 1e-5 * slope:
         return False

@@ -63,6 +63,15 @@ def test_an_array_too_small_to_measure_is_inconclusive_beside_one_that_passes():
     assert "too small" in result.reason
 
 
+def test_a_function_that_is_constant_but_for_rounding_has_a_zero_gradient():
+    def total(x):
+        return (np.exp(x) / np.exp(x).sum()).sum()
+
+    x = np.linspace(-1, 2, 5)
+    assert check(total, lambda x: 0 * x + 1 - total(x), x).verdict == "pass"
+    assert check(total, lambda x: 0 * x + 1e-9, x).verdict == "fail"
+
+
 def test_a_zero_claim_does_not_pass_when_f_is_swamped():
     assert check(lambda x: 1e20 + np.sin(x).sum(), np.zeros_like, np.ones(3)).verdict != "pass"
 
