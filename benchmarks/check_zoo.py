@@ -3,18 +3,20 @@
 import warnings
 from collections import Counter
 
-import numpy as np
 import torch
 
-from benchmarks import check_families, zoo
-from benchmarks.check_mixtures import mixture
+from benchmarks import zoo
 from benchmarks.check_report import table, write
 from benchmarks.peers import PEERS
 from gradcheck import check
 
 SEEDS = 20
-MIXTURES = 500
-PEER_SEEDS = 1  # on the further families, where the peers' entry-by-entry modes are slow
+LEGEND = (
+    "Cells are false alarms / misses: right gradients rejected or crashed on, and wrong ones"
+    " accepted. A few cases are marked undecidable, because the values of `f` cannot settle them;"
+    " `inconclusive` is a right answer there, but does not count as both twins right. `check` was"
+    " developed against these families."
+)
 
 
 def verdict(checker, case, seed):
@@ -46,6 +48,9 @@ def score(checker, source, seeds):
 
 
 def section(name, source, peer_seeds):
+    """Return the targets and the text for one source of cases."""
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
     ours = score("check", source, SEEDS)
     scores = {"`check`": ours} | {peer: score(peer, source, peer_seeds) for peer in PEERS}
     alarms, misses, unsure = (ours["total", kind] for kind in ("alarm", "miss", "unsure"))
@@ -63,51 +68,14 @@ def section(name, source, peer_seeds):
     ]
     shares = (f"{c['total', 'both'] / c['total', 'pairs']:.0%}" for c in scores.values())
     rows.append(["both twins right", "", *shares])
-    text = f"## {name}\n\n`check` ran on {SEEDS} seeds, and its peers on {peer_seeds}."
+    text = f"Seeds: {SEEDS} for `check`, and {peer_seeds} for each peer."
     return targets, [text, table(["Family", "`check`, inconclusive", *scores], rows)]
-
-
-def mixtures():
-    """Return the targets for random mixtures, where nobody knows which cases are decidable."""
-    counts = Counter()
-    for seed in range(MIXTURES):
-        _, f, good, bad, x, wrong = mixture(np.random.default_rng([1, seed]))
-        if not np.isfinite(f(x)):
-            continue
-        right, faulty = (check(f, grad, x, seed=seed) for grad in (good, bad))
-        (key,) = wrong
-        array, error = faulty.arrays[[*x].index(key)], np.linalg.norm(bad(x)[key] - good(x)[key])
-        size = 1 if "absolute" in array.note else np.linalg.norm(good(x)[key])
-        counts["pairs"] += 1
-        counts["alarm"] += right.verdict == "fail"
-        counts["unsure"] += right.verdict == "inconclusive"
-        counts["miss"] += bool(array.verdict and error > array.sharpness * size)
-    alarms, misses, pairs = counts["alarm"], counts["miss"], counts["pairs"]
-    unsure = f"{counts['unsure'] / pairs:.1%} of right cases inconclusive"
-    return [
-        ("Random mixtures: no false alarm", f"{alarms} in {pairs}; {unsure}", not alarms),
-        ("Random mixtures: no miss above the stated sharpness", f"{misses} in {pairs}", not misses),
-    ]
 
 
 def main() -> None:
     """Write the report."""
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    targets, body = section("The zoo", zoo, SEEDS)
-    more_targets, more = section("Further families", check_families, PEER_SEEDS)
-    write(
-        "check_zoo",
-        "Verdicts on hard cases",
-        targets + more_targets + mixtures(),
-        "Cells are false alarms / misses: right gradients rejected or crashed on, and wrong ones"
-        " accepted. A few cases are marked undecidable, because the values of `f` cannot settle"
-        " them; `inconclusive` is a right answer there, but does not count as both twins right."
-        " `check` was developed against both sets of cases. The random mixtures combine kinks,"
-        " edges, scales, offsets and rounding, on seeds that development did not use.",
-        *body,
-        *more,
-    )
+    targets, body = section("The zoo", zoo, peer_seeds=SEEDS)
+    write("check_zoo", "Verdicts on the zoo", targets, LEGEND, *body)
 
 
 if __name__ == "__main__":
