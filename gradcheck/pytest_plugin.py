@@ -69,12 +69,13 @@ class _Tests(pytest.Collector):
             for option, variant in self.target.options.items():
                 yield f"gradients-{option}", partial(_compare, variant)
         elif isinstance(self.target, str | PathLike):
-            from gradcheck.audit.bind import subjects
+            from gradcheck.audit.load import read
+            from gradcheck.audit.subjects import subjects
 
             if not (path := self.path.parent / self.target).exists():
                 msg = f"{path} does not exist"
                 raise self.CollectError(msg)
-            found = subjects(path)
+            found = subjects(read(path))
             yield "gradients", partial(_audit, path)
         else:
             msg = f"suite() takes a Subject or a path, not {type(self.target).__name__}"

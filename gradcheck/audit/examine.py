@@ -14,6 +14,7 @@ from gradcheck.audit.claims import Claim, Evidence
 from gradcheck.audit.describe import claim_of, describe
 from gradcheck.audit.diagnose.faults import Failure, diagnose
 from gradcheck.audit.judge.network import Judgement, judge
+from gradcheck.audit.judge.options import ignored_option
 from gradcheck.audit.load import Submission
 from gradcheck.audit.obstacles import obstacles
 from gradcheck.audit.parts import with_parts
@@ -132,8 +133,11 @@ def _judged(network: Bound, settings: Settings) -> Judgement:
 def _options(base: Judgement, settings: Settings) -> Iterator[tuple[str, Judgement]]:
     """Judge the network again with each of its options switched on."""
     assert base.network.wiring is not None
-    for _, option, wiring in variants(base.network.wiring, settings.seed):
-        yield option, _judged(bound(wiring), settings)
+    for key, option, wiring in variants(base.network.wiring, settings.seed):
+        judgement = _judged(bound(wiring), settings)
+        if ignored := ignored_option(base.network.wiring, wiring, key):
+            judgement = replace(judgement, verdict=Verdict.FAIL, findings=(ignored,))
+        yield option, judgement
 
 
 def _listings(program: Program, findings: list[Finding]) -> tuple[Listing, ...]:

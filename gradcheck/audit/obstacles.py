@@ -2,22 +2,19 @@
 
 import ast
 import re
-import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gradcheck.audit.bind.absent import Halted, Missing
 from gradcheck.audit.bind.discover import Discovery
 from gradcheck.audit.bind.program import Program
-from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.search import Lost
 from gradcheck.audit.bind.wiring import Miss
+from gradcheck.audit.blame import error_of, frames, is_authors
 from gradcheck.audit.load import Source
 from gradcheck.audit.result import Finding
 
 _ADAPTER = "`gradcheck adapter PATH` drafts a short file that says how to call the network"
-_OF_A_TABLE = re.compile(r"'(numpy\.\w+|list|tuple|int|float|zip)' object has no attribute")
-_OF_OLD_NUMPY = re.compile("0-dimensional arrays|inhomogeneous|was removed|__format__")
 _NETWORK_CODE = re.compile(r"\bdot\(|matmul\(|\w @ ?\w|\w@\w")
 _UNFILLED = re.compile(r"(?i)your code (starts )?here|start code here|todo")
 
@@ -37,26 +34,6 @@ def located(finding: Finding, source: Source, number: int, function: str | None 
     return replace(finding, **place, function=function)  # type: ignore[arg-type]
 
 
-def error_of(miss: Miss) -> BaseException | None:
-    """Return the first error that a run met in the author's code."""
-    own = (e for e in miss.survey.setup_errors if not isinstance(e, Missing))
-    inside = [error for error in own if len(_frames(miss.runner.program, error)) > 1]
-    if miss.survey.products and miss.survey.error:
-        return miss.survey.error
-    outside = (e for e in miss.survey.setup_errors if not isinstance(e, Missing))
-    return next(iter(inside), None) or next(outside, None) or miss.survey.error
-
-
-def _frames(program: Program, error: BaseException) -> list[tuple[Source, int, str]]:
-    """Return the author's own frames of a traceback."""
-    found = []
-    for frame, number in traceback.walk_tb(error.__traceback__):
-        source = frame.f_globals.get("__source__")
-        if source and program.is_authors(source) and number:
-            found.append((source, number, frame.f_code.co_name))
-    return found
-
-
 def obstacles(found: Discovery) -> Iterator[Obstacle]:
     """Yield what stands in the way of the paths that did not run, or of finding any."""
     program, covered, outline = found.program, found.covered(), found.program.outline
@@ -68,7 +45,7 @@ def obstacles(found: Discovery) -> Iterator[Obstacle]:
         unrun = [node for node in facts.products if node not in covered]
         if obstacle.finding.severity == "error":
             shapes = "shape" in obstacle.finding.message or "dimension" in obstacle.finding.message
-            own = draft.origin != "composed" and (lost.faithful or not shapes)
+            own = draft.origin != "composed" and (lost.faithful or lost.for_one or not shapes)
             if not found.wirings or own or _is_backward(unrun):
                 reasons.append(obstacle)
         elif not found.wirings or (
@@ -127,7 +104,7 @@ def _obstacle(program: Program, lost: Lost) -> Obstacle:
         said = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"[:300]
         if isinstance(error, NameError) and (broken := next(_broken(program, error.name), None)):
             return Obstacle(broken)
-        if _is_authors(program, lost, error):
+        if is_authors(lost, error):
             finding = Finding("crash", "error", f"the code raises {said}")
         else:
             finding = Finding(
@@ -136,64 +113,10 @@ def _obstacle(program: Program, lost: Lost) -> Obstacle:
                 f"could not work out how to call `{name}`: {said}",
                 notes=(_ADAPTER,),
             )
-    if error and (frames := _frames(program, error)):
-        source, number, function = frames[-1]
+    if error and (stack := frames(program, error)):
+        source, number, function = stack[-1]
         finding = located(finding, source, number, None if function == "<module>" else function)
     return Obstacle(finding, miss)
-
-
-def _is_authors(program: Program, lost: Lost, error: BaseException) -> bool:
-    """Tell whether an error would be raised whatever data the author had in mind."""
-    miss, frames = lost.misses[0], _frames(program, error)
-    supply, plan = miss.survey.supply, miss.runner.plan
-    text = str(error)
-    assert supply is not None
-    unfilled = supply.unfilled and type(error) is not NameError
-    if not frames or unfilled or "bsent" in text or isinstance(error, ImportError | OSError):
-        return False
-    if _OF_OLD_NUMPY.search(text):
-        return False
-    if isinstance(error, NameError):
-        return (
-            isinstance(error, UnboundLocalError)
-            and bool(miss.survey.products)
-            and plan.draft.origin != "composed"
-            or (
-                error.name in program.unbound(frames[-1][0]) and not _is_expected_global(error.name)
-            )
-        )
-    if isinstance(error, AttributeError) and text.startswith("module 'numpy"):
-        return True
-    if lost.faithful and plan.draft.origin != "composed" and not supply.chose:
-        return True
-    if _OF_A_TABLE.search(text):
-        return False
-    if error in miss.survey.setup_errors:
-        return (
-            isinstance(error, TypeError)
-            and not supply.chose - {"n_x", "n_y", "n_h", "sizes"}
-            and "'tuple' object cannot be interpreted" in text
-        )
-    # The inputs went through a layer, and labels of other shapes meet just the same end.
-    form = miss.runner.form
-    alike = [
-        m
-        for m in lost.misses
-        if (m.runner.form.layout, m.runner.form.n_x, m.runner.form.m, m.runner.form.n_y)
-        == (form.layout, form.n_x, form.m, form.n_y)
-    ]
-    same = {m.runner.form.coding for m in alike if str(error_of(m)) == text}
-    passed = any(m.progress < miss.progress and m.survey.products for m in alike)
-    return bool(miss.survey.products) and (len(same) > 1 or passed)
-
-
-def _is_expected_global(name: str | None) -> bool:
-    """Code cut from a notebook often leaves behind the cell that set `m`, or the imports."""
-    return (
-        name is None
-        or name in ("np", "numpy", "math")
-        or role(name) in ("m", "x", "y", "n_x", "n_y", "n_h", "rate")
-    )
 
 
 def _broken(program: Program, name: str | None) -> Iterator[Finding]:

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from gradcheck.audit.bind.chain import OWN, Block
+from gradcheck.audit.bind.costs import Cost
 from gradcheck.audit.bind.forms import LAYOUTS
-from gradcheck.audit.bind.instrument import last_name
+from gradcheck.audit.bind.instrument import callee
 from gradcheck.audit.bind.monitor import Trial
 from gradcheck.audit.bind.roles import words
-from gradcheck.audit.bind.costs import Cost
 from gradcheck.audit.bind.state import NUMBERS
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.subject import Array, Masks, Params, Sizes, Subject
 
+_RANDOM = frozenset(("rand", "random", "binomial", "uniform", "random_sample", "randn", "normal"))
 CostFunction = Callable[[Params, Array, Array], Any]
 
 
@@ -42,6 +43,7 @@ class Bound:
     handed: whether the gradients are handed out, and not merely glimpsed on the way to an update.
     guard: the largest epsilon added under a logarithm or a division.
     constants: the numbers in the code, among which are its rate and any fixed batch size.
+    calls: the names of the functions that a step calls.
     second_step: like `subject.step`, for a step that follows another.
     """
 
@@ -55,6 +57,7 @@ class Bound:
     handed: bool = True
     guard: float = 0.0
     constants: frozenset[float] = frozenset()
+    calls: frozenset[str] = frozenset()
     names: Mapping[str, str] = field(default_factory=dict)
     second_step: Callable[[Params, Array, Array], Params] | None = None
     wiring: Wiring | None = None
@@ -189,6 +192,8 @@ def bound(wiring: Wiring) -> Bound:
     )
     initial = calls.named([slot.value for slot in probe.lap.slots])
     masks = [layer.mask for layer in layers[:-1]]
+    nodes = (wiring.runner.program.sites[site].node for site in probe.trial.visits)
+    called = frozenset(callee(node) for node in nodes if isinstance(node, ast.Call))
     subject = Subject(
         forward=calls.forward,
         cost=costs[0].function if costs else None,
@@ -199,7 +204,7 @@ def bound(wiring: Wiring) -> Bound:
         examples=Y.shape[1] if fixed else None,
         labels="one-hot" if len(Y) > 1 else "binary",
         shapes=lambda _: shapes,
-        dropout=any(mask is not None for mask in masks) or _draws(wiring),
+        dropout=any(mask is not None for mask in masks) or bool(called & _RANDOM),
         name=plan.draft.name,
     )
     activations = tuple(layer.activation for layer in layers)
@@ -218,6 +223,7 @@ def bound(wiring: Wiring) -> Bound:
         bool(wiring.gradients and wiring.gradients.handed),
         probe.guard,
         constants,
+        called,
         {name: slots[calls.owner(block)].name for name, block in calls.blocks.items()},
         calls.second_step if wiring.moves and whole else None,
         wiring,
@@ -229,15 +235,6 @@ def _own_cost(calls: Translator, cost: Cost) -> OwnCost:
     name = words("_".join((*site.names, site.function or "")))
     maximised = "likel" in name or "ll" in name.split("_") or "reward" in name
     return OwnCost(lambda *case: calls.cost(cost, *case), cost.scales, cost.logarithmic, maximised)
-
-
-def _draws(wiring: Wiring) -> bool:
-    """Tell whether the step draws random numbers."""
-    nodes = (wiring.runner.program.sites[site].node for site in wiring.probe.trial.visits)
-    names = {last_name(node.func) for node in nodes if isinstance(node, ast.Call)}
-    return bool(
-        names & {"rand", "random", "binomial", "uniform", "random_sample", "randn", "normal"}
-    )
 
 
 def _constants(wiring: Wiring) -> frozenset[float]:

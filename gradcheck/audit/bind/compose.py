@@ -228,6 +228,8 @@ class _Script:
 
     def _value(self, name: str) -> str | None:
         meant = role(name)
+        if meant == "pairs" and any(role(other) == "y" for other in self.goal.parameters):
+            return "X"
         if meant in ("x", "y", "pairs"):
             return {"x": "X", "y": "Y", "pairs": "data"}[meant]
         if name.lower() in self.bound:

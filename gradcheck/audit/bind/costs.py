@@ -89,8 +89,22 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
                     cost = here
                     break
                 cost = cost or here  # it may be a side calculation, so look on
+        if not cost and logarithmic and (event := _undefined(probe, events)):
+            late = place(event) not in plain
+            cost = Cost(event.site, 1, event.path, logarithmic, (1.0,), late, late)
         costs += [cost] if cost else []
     return costs
+
+
+def _undefined(probe: Probe, events: Sequence[Event]) -> Event | None:
+    """Return a cost that is NaN or infinite. No nudge moves it, but it stands by a logarithm."""
+    logs = {probe.site(event).function for event in events if probe.site(event).tag == "log"}
+    for event in events:
+        site = probe.site(event)
+        stated = site.function in logs and (site.kind == "return" or _is_called_cost(site))
+        if stated and not np.isfinite(event.value).all():
+            return event
+    return None
 
 
 def _first_store(probe: Probe) -> int | None:

@@ -1,7 +1,7 @@
 """The ways in which programs want their data laid out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -45,6 +45,10 @@ class Form:
     lists: bool = False
     ones: bool = False
     scale: float = 1.0
+
+    def with_labels_of(self, other: "Form") -> "Form":
+        """Return this form with another's coding of the labels."""
+        return replace(self, coding=other.coding)
 
     def inputs(self, X: Array) -> Any:
         """Return X as the program wants it."""

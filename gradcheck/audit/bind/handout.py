@@ -65,6 +65,7 @@ def find_gradients(probe: Probe) -> Gradients | None:
             found = _behind(step, shaped, slot.name) or named
         else:
             returned = [offer for offer in shaped if offer.site is last]
+            returned.sort(key=lambda offer: _unlikeness(offer, slot.name, before.shape))
             found = (
                 named or returned[:1] or [o for o in shaped if o.handed and o.site.kind == "store"]
             )
@@ -81,6 +82,12 @@ def find_gradients(probe: Probe) -> Gradients | None:
 
 def _belongs(gradient: str, parameter: str) -> bool:
     return gradient == parameter or stem(gradient) == re.sub(r"[\W_]", "", parameter.lower())
+
+
+def _unlikeness(offer: _Offer, name: str, shape: tuple[int, ...]) -> tuple[bool, ...]:
+    numbers = [re.findall(r"\d+", each) for each in (offer.name, name)]
+    initial = stem(offer.name)[:1] == name[:1].lower()
+    return offer.value.shape != shape, numbers[0] != numbers[1], not initial
 
 
 def _offers(probe: Probe) -> Iterator[_Offer]:

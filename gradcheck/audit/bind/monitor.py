@@ -4,6 +4,7 @@ import ast
 import random
 import re
 import sys
+import traceback
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 Key = tuple[int, int]  # a site, and which visit to it
 Taps = Mapping[Key, Callable[[Any], Any]]
-MAX_LAPS = 400_000
+MAX_LAPS, _STATEMENT = 400_000, 0.25  # an assignment counts for a quarter of a lap
 _MAX_ENTRIES = 200_000  # recorded at one site: a loop over single entries would fill the memory
 
 
@@ -57,7 +58,7 @@ class Monitor:
         self.sites, self.supply = sites, supply
         self.loops: list[list[int]] = []  # the site and the laps begun, outermost first
         self.tracing = self.started = self.in_block = False
-        self.laps = 0
+        self.laps = 0.0
         self.absent: str | None = None
         self.halted: Halted | None = None
         self.error: BaseException | None = None
@@ -80,6 +81,7 @@ class Monitor:
         return self.trace(site, value) if self.tracing else value
 
     def assign(self, site: int, value: Any) -> Any:
+        self.laps += _STATEMENT
         if type(value) in (int, float, str) or isinstance(value, Absent):
             place = self.sites[site]
             absent = isinstance(value, Absent)
@@ -104,7 +106,7 @@ class Monitor:
             raise error
         if self.started and isinstance(error, Halted):
             self.halted = self.halted or error
-        elif self.started and isinstance(error, Missing) and _depth(error) > 2:
+        elif self.started and isinstance(error, Missing) and _depth(error) > 1:
             self.absent = self.absent or str(error)
         absent = Absent(str(error))
         return self.assign(site, absent) if isinstance(self.sites[site].node, ast.Assign) else None
@@ -133,7 +135,7 @@ class Monitor:
     def __enter__(self) -> None:
         return None
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, where: object) -> None:
         self.loops.pop()
 
     def note_absent(self, site: int, value: Absent) -> None:
@@ -144,15 +146,16 @@ class Monitor:
 
 
 def _depth(error: BaseException) -> int:
-    """Count the frames that an error passed through."""
-    traceback, depth = error.__traceback__, 0
-    while traceback:
-        traceback, depth = traceback.tb_next, depth + 1
-    return depth
+    """Count the author's frames that an error passed through."""
+    return sum(
+        "__source__" in frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
 
 
 def _is_long(loop: ast.For | ast.While) -> bool:
-    return isinstance(loop, ast.While) or not re.search(r"\bL\b|layer|len\(|zip", ast.unparse(loop.iter))
+    return isinstance(loop, ast.While) or not re.search(
+        r"\bL\b|layer|len\(|zip", ast.unparse(loop.iter)
+    )
 
 
 def _frames() -> list[FrameType]:
@@ -176,7 +179,7 @@ class Round:
     slots: list[Slot]
     products: int
     after: list[Array] | None = None
-    crashed: bool = False
+    laps: int = 1
     repeats: bool = False
 
     def read(self) -> list[Array]:
@@ -188,7 +191,9 @@ class Round:
 class Survey(Monitor):
     """Watches the first laps of every loop, and stops once one of them is plainly training."""
 
-    def __init__(self, sites: Sequence[Site], supply: "Supply", trains: Callable[[ast.AST], bool]) -> None:
+    def __init__(
+        self, sites: Sequence[Site], supply: "Supply", trains: Callable[[ast.AST], bool]
+    ) -> None:
         super().__init__(sites, supply)
         self.trains = trains
         self.m = supply.form.m
@@ -226,9 +231,14 @@ class Survey(Monitor):
         if depth > 6 or len(self.open) < depth - 1:
             return False
         node = self.sites[site].node
-        return not node.lineno or self.trains(node) or (depth == 2 and not self.products and _is_long(node))
+        return (
+            not node.lineno
+            or self.trains(node)
+            or (depth == 2 and not self.products and _is_long(node))
+        )
 
     def _again(self, watched: Round, count: int) -> None:
+        watched.laps = count
         if self.absent and count > 3:
             raise Stop
         if count == 2:
@@ -250,10 +260,9 @@ class Survey(Monitor):
         watched.after = watched.read()
         watched.products = self.products - watched.products
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, where: object) -> None:
         watched = self.open.pop(len(self.loops), None)
         if watched and watched.after is None and not isinstance(error, Stop):
-            watched.crashed = error is not None
             self._close(watched)
         self.loops.pop()
 
@@ -356,7 +365,7 @@ class Trial(Monitor):
         if not self.tail:
             raise Stop
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, where: object) -> None:
         try:
             if len(self.loops) == self._depth:
                 self.error = error

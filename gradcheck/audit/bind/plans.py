@@ -6,13 +6,14 @@ blocks come from the author's own loops and calls where there are any, and else 
 
 import ast
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from gradcheck.audit.bind import compose, state
 from gradcheck.audit.bind.absent import Absent
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.instrument import callee, last_name, tag
 from gradcheck.audit.bind.monitor import Monitor, reseed
 from gradcheck.audit.bind.outline import DEFINITIONS, IMPORTS, Outline, flattened, root
 from gradcheck.audit.bind.program import Program
@@ -124,6 +125,8 @@ def _calls(outline: Outline, here: Draft, node: ast.stmt) -> Iterator[Draft]:
     """Yield a draft for each call that trains, with a variable for each computed argument."""
     for call in outline.facts(node).calls:
         known = callee(call) in outline.definitions
+        if re.search("(?i)check|numeric", callee(call)):
+            continue  # the author's own gradient check
         if isinstance(call.func, ast.Name) and not call.args and not call.keywords:
             continue  # its data is inside it, where lifting its body will reach
         if not (callee(call) in OPTIMISER_NAMES or (known and outline.trains(call.func))):
@@ -192,7 +195,10 @@ def _epilogue(outline: Outline, draft: Draft) -> list[ast.stmt]:
         if isinstance(node, DEFINITIONS) or outline.trains(node):
             break
         for call in outline.facts(node).calls:
-            costs = callee(call) in outline.definitions and role(callee(call)) == "cost"
+            logs = (tag(inner) == "log" for inner in outline.closure(call.func).calls)
+            costs = callee(call) in outline.definitions and (
+                role(callee(call)) == "cost" or any(logs)
+            )
             if costs and not any(map(is_held_out, outline.facts(call).reads)):
                 return [ast.copy_location(ast.Expr(call), call)]
     return []

@@ -30,7 +30,9 @@ class Runner:
 
     def survey(self, X: Array, Y: Array) -> Survey:
         """Run with the author's own parameters, to see which loops change what."""
-        return self._run(Survey(self.program.sites, self._supply(X, Y), self.program.outline.trains))
+        return self._run(
+            Survey(self.program.sites, self._supply(X, Y), self.program.outline.trains)
+        )
 
     def trial(
         self,

@@ -7,9 +7,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from gradcheck.audit.bind import guesses
 from gradcheck.audit.bind.forms import Form
 from gradcheck.audit.bind.plans import Plan
+from gradcheck.audit.bind.probe import place
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.runner import Runner
 from gradcheck.audit.bind.supply import RATE
@@ -25,6 +28,7 @@ class Lost:
 
     misses: list[Miss]
     faithful: bool  # the furthest was on data of exactly the author's own shapes
+    for_one: bool = False  # it runs on one example, though the author hands it all of them at once
 
 
 def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiring | Lost:
@@ -71,9 +75,17 @@ def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiri
             # An error that says nothing of sizes, and that other forms meet too, will not go away.
             error = str(found.survey.error or "")
             if error and not re.search("shape|dim|size|ind(ex|ices)", error):
-                alike = (m for m in misses if m.progress == found.progress and str(m.survey.error) == error)
+                alike = (
+                    m
+                    for m in misses
+                    if m.progress == found.progress and str(m.survey.error) == error
+                )
                 furthest = found.progress == max(miss.progress for miss in misses)
-                budget = 0 if furthest and found.survey.products and sum(1 for _ in alike) > 9 else budget
+                budget = (
+                    0
+                    if furthest and found.survey.products and sum(1 for _ in alike) > 9
+                    else budget
+                )
             if isinstance(found.survey.error, NameError) or sum(m.idle for m in misses) > 3:
                 budget = min(budget, spent + 3)
         error = re.sub(r"\d+", "", str(found.survey.error))
@@ -81,10 +93,33 @@ def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiri
         if state not in states:
             states.add(state)
             heapq.heappush(queue, (-found.progress, next(turns), guesses.neighbours(found)))
+    if best and (whole := _whole_batch(best, usual[0].m, seed)):
+        return Lost([whole], faithful=False, for_one=True)
     if best:
         return best
-    misses.sort(key=lambda miss: (-miss.progress, miss.runner.form not in own))
+    misses.sort(
+        key=lambda miss: (
+            miss.runner.form.n_y not in (miss.n_y or [miss.runner.form.n_y]),
+            -miss.progress,
+            miss.runner.form not in own,
+        )
+    )
     return Lost(misses, misses[0].runner.form in own)
+
+
+def _whole_batch(wiring: Wiring, m: int, seed: int) -> Miss | None:
+    """Return the crash on a batch of a step that runs only where broadcasting lets it."""
+    runner, draft = wiring.runner, wiring.runner.plan.draft
+    form = runner.form
+    meant = draft.origin != "composed" and not draft.within and not draft.goal
+    if not meant or wiring.faithful or form.layout == "single" or form.m not in (1, form.n_y):
+        return None
+    if not (wiring.chain and all(wiring.quality)) or runner.plan.samples.get("x") is None:
+        return None
+    misses = [wire(replace(runner, form=other), seed) for other in guesses.batched(form, m)]
+    if all(isinstance(miss, Miss) and miss.survey.error for miss in misses):
+        return misses[0] if isinstance(misses[0], Miss) and misses[0].survey.products else None
+    return None
 
 
 def _is_better(new: Wiring, old: Wiring) -> bool:
@@ -107,6 +142,8 @@ def _tidied(wiring: Wiring, seed: int) -> Wiring:
     widths = {size - less for v in wiring.probe.values for size in v.shape for less in (0, 1)}
     if used < form.m:
         m = used
+    elif form.m > 1 and _picks_one(wiring):
+        m = 1
     elif form.m > 1 and form.m in widths and not wiring.faithful:
         m = next(m for m in itertools.count(form.m + 2, 2) if m not in widths)
     else:
@@ -115,3 +152,19 @@ def _tidied(wiring: Wiring, seed: int) -> Wiring:
     if isinstance(other, Wiring) and other.used.all() and other.quality >= wiring.quality:
         return other
     return wiring
+
+
+def _picks_one(wiring: Wiring) -> bool:
+    """Tell whether the step learns from one example, although a forward pass sees them all."""
+    probe, (X, Y) = wiring.probe, wiring.probe.batch
+    mixed = [e for e in probe.trial.events if place(e) in probe.on_labels]
+    batched = (e for e in mixed if probe.site(e).tag == "product")
+    if not wiring.moves or any(
+        X.shape[1] in e.value.shape or e.visit >= X.shape[1] - 1 for e in batched
+    ):
+        return False
+    halves = (np.arange(X.shape[1]) % 2 == half for half in (0, 1))
+    steps = (probe.run(batch=(X * np.where(half, 0.5, 1), Y), watch=()).after for half in halves)
+    return any(
+        all(map(np.array_equal, step or (), probe.trial.after or ())) for step in steps if step
+    )

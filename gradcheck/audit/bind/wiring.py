@@ -10,8 +10,8 @@ import numpy as np
 from gradcheck.audit.bind.chain import OWN, Block, Chain, Index, Layer, recognise
 from gradcheck.audit.bind.costs import Cost, find_costs
 from gradcheck.audit.bind.handout import Gradients, find_gradients
-from gradcheck.audit.bind.output import Output, OutputFinder
 from gradcheck.audit.bind.monitor import Event, Lap, Round, Survey
+from gradcheck.audit.bind.output import Output, OutputFinder
 from gradcheck.audit.bind.probe import Probe, drawn, place
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.runner import Runner
@@ -130,6 +130,8 @@ def wire(runner: Runner, seed: int) -> Wiring | Miss:
             continue
         if found and found.moves and not (found.probe.trial.error and not _all_move(found)):
             return found
+        if found and watched.laps > max(runner.form.m, 50) and found.gradients and found.quality[0]:
+            return replace(found, moves=True)  # it is a training loop, which learns nothing
         outermost = watched.site == next(iter(survey.rounds))
         fallback = found if found and outermost and not survey.error else fallback
     if fallback and fallback.gradients:
@@ -163,7 +165,7 @@ def _candidates(watched: Round, other: Round | None) -> list[tuple[Slot, bool]]:
             continue
         whole = bool((value == value.round()).all())
         if moved:
-            counter = whole and bool((after == after.round()).all())
+            counter = whole and bool((after == after.round()).all()) and not _is_bias(slot)
             padded = value.ndim == 1 and (value == 1).all() and (after == 1).any()
             if counter or padded or (type(slot.held) is list and after.size != value.size):
                 continue

@@ -16,7 +16,7 @@ from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped
 from gradcheck.audit.diagnose.search import UNSCREENED, Outcome, Suspect, Tiers
 from gradcheck.audit.diagnose.units import Unit
 from gradcheck.audit.judge.network import judge
-from gradcheck.audit.obstacles import error_of
+from gradcheck.audit.blame import error_of
 from gradcheck.audit.result import Stage
 from gradcheck.audit.settings import Settings
 

@@ -173,15 +173,15 @@ def _uneven(network: Bound, step: Measure | None) -> tuple[Finding, ...]:
     if misshapen or any(not step.claimed[name].any() for name in step.fit.wrong):
         return (replace(mismatch(network, step), stage="update"),)
     factors = step.fit.factors
-    if factors.keys() != step.truth.keys():
-        return ()  # momentum, clipping or an adaptive rate: the laws of updates judge those
+    if factors.keys() != step.truth.keys() or "clip" in network.calls:
+        return _astray(step)
     if climbing := [name for name, factor in factors.items() if factor < 0]:
         return _error(
             "update-climbs",
             "update",
             f"the update moves along {listed(climbing)}, and so climbs the cost",
         )
-    if len({round(math.log(factor), 4) for factor in factors.values()}) > 2:
+    if "norm" in network.calls or len({round(math.log(f), 4) for f in factors.values()}) > 2:
         return ()  # each array's norm is clipped
     name = step.fit.wrong[0]
     ratio = factors[name] / step.fit.factor
@@ -190,6 +190,19 @@ def _uneven(network: Bound, step: Measure | None) -> tuple[Finding, ...]:
         "update",
         f"the step of {name} is {ratio:.4g} times as large, for its gradient, as the others'",
     )
+
+
+def _astray(step: Measure) -> tuple[Finding, ...]:
+    """Find fault with a step that no clipping, decay or adaptive rate would take."""
+    plain = any(step.truth[name].size > 3 for name in step.fit.factors)
+    for name in step.fit.wrong:
+        known = np.isfinite(step.truth[name])
+        moved, true = step.claimed[name][known], step.truth[name][known]
+        agrees = (moved * true >= 0).all()
+        cosine = moved @ true / (np.linalg.norm(moved) * np.linalg.norm(true))
+        if not (agrees or cosine > (0.8 if plain else 0.3)):
+            return _error("wrong-update", "update", f"the update of {name} does not follow d{name}")
+    return ()
 
 
 def _handed(

@@ -96,8 +96,10 @@ def _measured(network: Bound, settings: Settings) -> Measure | None:
 def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
     """Measure against the author's cost. Only where that binds nothing, try the textbook's."""
     tried: list[Measure] = []
+    undefined = False
     for objective in own_objectives(network, case):
-        if np.isfinite(objective.function(*case.arguments())):
+        undefined |= not np.isfinite(objective.function(*case.arguments()))
+        if not undefined:
             tried.append(measure(network, objective, case, forgiving=settings.forgive_factor))
             if (
                 tried[-1].fit.verdict is not Verdict.FAIL
@@ -110,7 +112,12 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
     for objective in textbook_objectives(network, case):
         tried.append(found := measure(network, objective, case, forgiving=True))
         if found.fit.verdict is not Verdict.FAIL:
-            if own:
+            if undefined and objective.loss != "squared_error":
+                message = "the cost is NaN or infinite, although every output is between 0 and 1"
+                found = replace(
+                    found, findings=(Finding("cost-not-finite", "error", message, "cost"),)
+                )
+            elif own:
                 loss = str(objective.loss).replace("_", " ")
                 message = f"training descends {loss}, which is not the cost that the code reports"
                 found = replace(

@@ -71,13 +71,16 @@ def textbook_objectives(network: Bound, case: Case) -> Iterator[Objective]:
     A = output(case.params, case.X)
     binary, categorical, squared = refnn.LOSSES
     losses = [squared]
-    if ((A > 0) & (A < 1)).all():
+    bounded = not network.layers or network.layers[0][-1] in ("sigmoid", "softmax")
+    if bounded and ((A > 0) & (A < 1)).all():
         sums_to_one = len(A) > 1 and np.allclose(A.sum(axis=0), 1)
         losses = [categorical, squared, binary] if sums_to_one else [binary, squared]
     for loss in losses:
 
         def function(params: Params, X: Array, Y: Array, loss: str = loss) -> float:
             A = output(params, X)
+            if loss != squared and not ((A > 0) & (A < 1)).all():
+                return np.nan
             return refnn.losses.total_loss(loss, "identity", A, A, Y) / Y.shape[1]
 
         layers = network.layers

@@ -1,0 +1,79 @@
+"""Tell whether a crash is the author's, or may come of how we called the code.
+
+A wrong "fail" costs a student marks, so every doubt goes against us.
+"""
+
+import re
+import traceback
+
+from gradcheck.audit.bind.absent import Missing
+from gradcheck.audit.bind.program import Program
+from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.search import Lost
+from gradcheck.audit.bind.wiring import Miss
+from gradcheck.audit.load import Source
+
+# No choice of data or of sizes brings these about.
+_SLIPS = re.compile(
+    r"'(tuple|float)' object cannot be interpreted as an integer|Cannot interpret .* as a data type"
+    r"|missing \d+ required|takes .* positional arguments? but|unexpected keyword argument"
+    r"|'(module|float|int|numpy.float64)' object is not callable|^module 'numpy[.\w]*' has no"
+)
+# The author may have had a data frame in mind, or another version of NumPy.
+_NOT_OURS_TO_SAY = re.compile(
+    r"'(numpy\.\w+|list|tuple|int|float|zip)' object has no attribute '(?!shape'|T')"
+    r"|'(list|tuple|zip)' object has no attribute"
+    r"|0-dimensional arrays|inhomogeneous|was removed|__format__|[Aa]bsent"
+)
+_LEFT_BEHIND = ("m", "x", "y", "n_x", "n_y", "n_h", "rate")
+
+
+def frames(program: Program, error: BaseException) -> list[tuple[Source, int, str]]:
+    """Return the source, line and function of each of the author's own frames of a traceback."""
+    found = []
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        source = frame.f_globals.get("__source__")
+        if source and program.is_authors(source) and number:
+            found.append((source, number, frame.f_code.co_name))
+    return found
+
+
+def error_of(miss: Miss) -> BaseException | None:
+    """Return the error that kept a run from taking its step."""
+    survey = miss.survey
+    if survey.products and survey.error:
+        return survey.error
+    early = [error for error in survey.setup_errors if not isinstance(error, Missing)]
+    inside = [error for error in early if len(frames(miss.runner.program, error)) > 1]
+    return next(iter(inside + early), survey.error)
+
+
+def is_authors(lost: Lost, error: BaseException) -> bool:
+    """Tell whether an error would be raised whatever data the author had in mind."""
+    miss = lost.misses[0]
+    program, draft, supply = miss.runner.program, miss.runner.plan.draft, miss.survey.supply
+    stack, text, ours = frames(program, error), str(error), draft.origin == "composed"
+    assert supply is not None
+    if not stack or isinstance(error, ImportError | OSError):
+        return False
+    if type(error) is NameError:
+        # Code cut from a notebook often leaves behind its imports, or the cell that set `m`.
+        name = error.name or ""
+        expected = name in ("np", "numpy", "math") or role(name) in _LEFT_BEHIND
+        return name in program.unbound(stack[-1][0]) and not expected
+    if supply.unfilled or _NOT_OURS_TO_SAY.search(text):
+        return False
+    if _SLIPS.search(text) and not ("'float'" in text and stack[-1][0].python2):
+        return True
+    if lost.for_one or (lost.faithful and not ours and not supply.chose):
+        return True
+    if error in miss.survey.setup_errors or not miss.survey.products:
+        return False
+    if isinstance(error, UnboundLocalError):
+        return not ours
+    # The inputs went through a layer. So either labels of other shapes meet the very same end,
+    # or they meet an earlier one, and these labels are the right ones.
+    form = miss.runner.form
+    alike = [m for m in lost.misses if m.runner.form.with_labels_of(form) == form]
+    same = {m.runner.form.coding for m in alike if str(error_of(m)) == text}
+    return len(same) > 1 or any(m.progress < miss.progress and m.survey.products for m in alike)

@@ -1,0 +1,37 @@
+"""Notice an option that the code accepts and then makes no use of."""
+
+import ast
+
+import numpy as np
+
+from gradcheck.audit.bind.discover import executed
+from gradcheck.audit.bind.instrument import last_name
+from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.wiring import Wiring
+from gradcheck.audit.result import Finding
+
+_SWITCHES = ("penalty", "keep", "drop")
+
+
+def ignored_option(base: Wiring, other: Wiring, key: str) -> Finding | None:
+    """Return a finding if a penalty or dropout, switched on in `other`, changes nothing at all."""
+    supply, plan = base.survey.supply, base.runner.plan
+    if key not in _SWITCHES or supply is None or not base.moves:
+        return None
+    steps = zip(base.probe.trial.after or (), other.probe.trial.after or (), strict=False)
+    costs = ([cost.read(w.probe.trial) for cost in w.costs if not cost.tail] for w in (base, other))
+    if not all(np.array_equal(*pair) for pair in (*steps, tuple(costs))):
+        return None
+    outline, name = base.runner.program.outline, supply.offered[key]
+    called = [d for node in (*plan.setup, *plan.draft.block) for d in outline.reach(node)]
+    if not any(name in definition.parameters for definition in called):
+        return None  # a variable of the script, which nothing was offered
+    # Arithmetic on it that did not run is waiting for some other switch.
+    ran = executed(other)
+    for node in (n for tree in outline.trees.values() for n in ast.walk(tree)):
+        if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare) and node not in ran:
+            operands = ast.iter_child_nodes(node)
+            if any(role(last_name(operand)) == key for operand in operands):
+                return None
+    message = f"`{name}` is accepted, but changing it changes neither the cost nor the step"
+    return Finding("ignored-option", "error", message, "backward")

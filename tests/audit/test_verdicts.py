@@ -1,0 +1,348 @@
+"""Right programs pass and wrong ones fail. Each case is a small program with some text replaced."""
+
+import ast
+import builtins
+import csv
+import re
+from pathlib import Path
+
+import pytest
+
+from gradcheck.audit.decide import decide
+from gradcheck.audit.examine import examine
+from gradcheck.audit.load import read
+from gradcheck.audit.settings import Settings
+
+DATA = Path(__file__).parents[1] / "data"
+SAMPLES = list(
+    csv.DictReader((DATA / "submissions/expected.tsv").read_text().splitlines(), delimiter="\t")
+)
+
+COST = "cost = -np.sum(Y * np.log(A2) + (1 - Y) * np.log(1 - A2)) / m"
+UPDATE = 'p[key] = p[key] - rate * grads["d" + key]'
+DRIVER = 'X, Y = load("absent.h5")\ntrain(X, Y)'
+NO_COST = {"        cost = compute_cost(A2, Y, p, lambd)\n": ""}
+DROPOUT = {
+    "def forward(X, p):": "def forward(X, p, keep_prob):",
+    "    A1 = np.tanh(Z1)\n": "    D = (np.random.rand(*Z1.shape) < keep_prob) / keep_prob\n"
+    "    A1 = np.tanh(Z1) * D\n",
+    "return A2, (Z1, A1)": "return A2, (Z1, A1, D)",
+    "Z1, A1 = cache": "Z1, A1, D = cache",
+    "lambd=0,": "lambd=0, keep_prob=1,",
+    "= forward(X, p)": "= forward(X, p, keep_prob)",
+}
+ADAM = """g = grads["d" + key]
+        mean, square = 0.1 * g, 0.001 * g**2
+        p[key] = p[key] - rate * (mean / 0.1) / (np.sqrt(square / 0.001) + 1e-8)"""
+MOMENTUM = {
+    "self.lr = lr": "self.lr, self.vU = lr, 0",
+    "self.U -= self.lr * x.T.dot(mid)": "self.vU = 0.9 * self.vU - self.lr * x.T.dot(mid)\n"
+    "        self.U += self.vU",
+}
+BATCH_NORM = {
+    "class Activation:": """class Normalise:
+    def forward(self, z):
+        self.s = np.sqrt(z.var(axis=0) + 1e-5)
+        self.n = (z - z.mean(axis=0)) / self.s
+        return self.n
+
+    def backward(self, g):
+        return (g - g.mean(axis=0) - self.n * (g * self.n).mean(axis=0)) / self.s
+
+    def step(self, lr):
+        pass
+
+
+class Activation:""",
+    'Activation("tanh"), ': 'Activation("tanh"), Normalise(), ',
+}
+ONLINE = {"    net.learn(features, labels)": """    for i in range(len(features)):
+        net.learn(features[i : i + 1], labels[i : i + 1])"""}  # fmt: skip
+
+RIGHT = {
+    "functions": {
+        "as it is": {},
+        "with no driver": {DRIVER: ""},
+        "with no cost": NO_COST,
+        "a rounded cost": {"return cost": "return round(cost, 3)"},
+        "a cost that is a table of one entry": {"return cost": "return np.array([[cost]])"},
+        "an epsilon in the logarithm": {"log(A2)": "log(A2 + 1e-5)", "- A2))": "- A2 + 1e-5))"},
+        "a clipped cost": {COST: f"A2 = np.clip(A2, 1e-7, 1 - 1e-7)\n    {COST}"},
+        "an epsilon in the gradient": {
+            "dZ2 = A2 - Y": "dZ2 = ((1 - Y) / (1 - A2 + 1e-7) - Y / (A2 + 1e-7)) * A2 * (1 - A2)"
+        },
+        "sums throughout": {"m = Y.shape[1]": "m = 1", "m = X.shape[1]": "m = 1"},
+        "a late mean": {
+            "m = X.shape[1]": "m = 1",
+            "update(p, grads, rate)\n    return": "update(p, grads, rate / X.shape[1])\n    return",
+        },
+        "target minus output": {
+            "dZ2 = A2 - Y": "dZ2 = Y - A2",
+            "p[key] - rate": "p[key] + rate",
+            "/ m + lambd": "/ m - lambd",
+        },
+        "a likelihood that is climbed": {
+            "compute_cost": "log_likelihood",
+            "cost = log_likelihood": "likelihood = log_likelihood",
+            "return cost": "return -cost",
+        },
+        "single precision": {"A1 = np.tanh(Z1)": "A1 = np.tanh(Z1).astype(np.float32)"},
+        "clipping": {'rate * grads["d" + key]': 'rate * np.clip(grads["d" + key], -0.02, 0.02)'},
+        "clipping by norm": {
+            UPDATE: 'g = grads["d" + key]\n'
+            "        p[key] = p[key] - rate * g * min(1, 0.1 / np.linalg.norm(g))"
+        },
+        "weight decay": {"p[key] - rate": "0.99 * p[key] - rate"},
+        "Adam": {UPDATE: ADAM},
+        "dropout": DROPOUT | {"(1 - A1**2)": "D * (1 - np.tanh(Z1) ** 2)"},
+        "its own activation": {"np.tanh(Z1)": "np.arctan(Z1)", "* (1 - A1**2)": "/ (1 + Z1**2)"},
+        "a leak": {
+            "np.tanh(Z1)": "np.maximum(Z1, 0.2 * Z1)",
+            "(1 - A1**2)": "np.where(Z1 > 0, 1, 0.2)",
+        },
+        "a scalar bias": {"np.zeros((n_y, 1))": "0", "dZ2.sum(axis=1, keepdims=True)": "dZ2.sum()"},
+        "a cache that is overwritten": {"    return grads": "    A1 *= 0\n    return grads"},
+        "a wrong helper that nothing calls": {
+            DRIVER: f"def tanh_slope(a):\n    return a\n{DRIVER}"
+        },
+        "a broken statement that nothing needs": {DRIVER: f"def plot(:\n    pass\n{DRIVER}"},
+        "zeros offered beside random weights": {
+            "def forward": "def initialise_zeros(n_x, n_h, n_y):\n"
+            "    return {k: np.zeros(v.shape) for k, v in initialise(n_x, n_h, n_y).items()}\n"
+            "def forward"
+        },
+        "a float of a table": {"return cost": "return float(np.array([[cost]]))"},
+        "standardised inputs": {
+            "    p = initialise": "    X = (X - X.mean(axis=1, keepdims=True)) / 3\n    p = initialise"
+        },
+    },
+    "in_place": {
+        "as it is": {},
+        "momentum": MOMENTUM,
+        "one example at a time": ONLINE,
+        "a factor on every step": {"/ len(x)": "* 2"},
+        "labels from one": {"np.eye(3)[y]": "np.eye(3)[y - 1]"},
+        "labels that are one-hot": {"np.eye(3)[y]": "y"},
+        "pixels": {"        out = self": "        x = x / 255\n        out = self"},
+        "a squared error to watch": {
+            "        top = (": "        print(np.mean((out - np.eye(3)[y]) ** 2))\n        top = ("
+        },
+        "a random batch": {
+            "    net.learn(features, labels)": "    pick = np.random.choice(len(features), 32)\n"
+            "    net.learn(features[pick], labels[pick])"
+        },
+        "a batch of one beside a cost of all": {
+            "    net.learn(features, labels)": "    p = net.predict(features)\n"
+            "    print(-np.log(p[range(len(p)), labels]).mean())\n"
+            "    i = np.random.randint(len(features))\n"
+            "    net.learn(features[[i]], labels[[i]])"
+        },
+        "no biases": {
+            " + self.c": "",
+            " + self.d": "",
+            "        self.d -= self.lr * top.sum(axis=0)\n": "",
+            "        self.c -= self.lr * mid.sum(axis=0)\n": "",
+        },
+    },
+    "inline": {
+        "as it is": {},
+        "matrices": {
+            "y = np.array": "y = np.matrix",
+            "(y - l2) * l2 * (1 - l2)": "np.multiply(y - l2, l2 * (1 - l2))",
+            "top.dot(w1.T) * l1 * (1 - l1)": "np.multiply(top.dot(w1.T), l1 * (1 - l1))",
+        },
+        "cross-entropy with no cost": {" * l2 * (1 - l2)": ""},
+        "an absolute error to watch": {
+            "    top =": "    loss = np.mean(np.abs(y - l2))\n    top ="
+        },
+        "a bias for each example": {
+            "for j": "b = np.zeros((5, 4))\nfor j",
+            "-X.dot(w0)": "-X.dot(w0) - b",
+            "    w1 +=": "    b += mid\n    w1 +=",
+        },
+        "a constant bias": {"-X.dot(w0)": "-X.dot(w0) - bias", "for j": "bias = 0.35\nfor j"},
+    },
+    "layers": {
+        "as it is": {},
+        "batch normalisation": BATCH_NORM,
+        "a root mean square to watch": {
+            "np.mean((out - y) ** 2)": "np.sqrt(np.mean((out - y) ** 2))"
+        },
+        "totals that are cleared": {
+            "self.dW = self.x": "self.dW += self.x",
+            "        self.b -= lr * self.db": "        self.b -= lr * self.db\n        self.dW *= 0",
+        },
+    },
+}
+WRONG = {
+    "functions": {
+        "a wrong slope": {"1 - A1**2": "1 - Z1**2"},
+        "a wrong slope with no driver": {"1 - A1**2": "A1 * (1 - A1)", DRIVER: ""},
+        "a wrong slope with no cost": {"1 - A1**2": "1 - A1"} | NO_COST,
+        "no mean": {"m = X.shape[1]": "m = 1"},
+        "m from the features, twice": {"Y.shape[1]": 'p["W1"].shape[1]', "X.shape[1]": "X.shape[0]"},
+        "a penalty only in the cost": {' + lambd / m * p["W1"]': "", ' + lambd / m * p["W2"]': ""},
+        "a penalty only in the gradient": {"    cost += lambd": "    _ = lambd"},
+        "a penalty that skips a layer": {' + lambd / m * p["W1"]': ""},
+        "a penalty without its 1/m": {'lambd / m * p["W2"]': 'lambd * p["W2"]'},
+        "an option that is not passed on": {"Y, p, lambd)\n        g": "Y, p, 0)\n        g", "p, lambd)\n        p": "p, 0)\n        p"},
+        "dropout only in forward": DROPOUT | {"(1 - A1**2)": "(1 - np.tanh(Z1) ** 2)"},
+        "a bias summed over all axes": {"dZ1.sum(axis=1, keepdims=True)": "dZ1.sum()"},
+        "a bias that spreads": {"dZ1.sum(axis=1, keepdims=True)": "dZ1.sum(axis=1)"},
+        "a cost with no minus": {"cost = -np.sum": "cost = np.sum"},
+        "a cost that is not finite": {"log(1 - A2)": "log(A2 - 1)"},
+        "a cost that lacks a term": {" + (1 - Y) * np.log(1 - A2)": ""},
+        "the slope of the output applied twice": {"dZ2 = A2 - Y": "dZ2 = (A2 - Y) * A2 * (1 - A2)"},
+        "labels added": {"dZ2 = A2 - Y": "dZ2 = A2 + Y"},
+        "labels ignored": {"dZ2 = A2 - Y": "dZ2 = A2"},
+        "an update that climbs": {"p[key] - rate": "p[key] + rate"},
+        "an update that multiplies": {"p[key] - rate": "p[key] * rate"},
+        "an update that forgets the weights": {"p[key] - rate": "-rate"},
+        "an update that skips a layer": {"for key in p:": 'for key in ["W2", "b2"]:'},
+        "an update that is thrown away": {UPDATE: 'new = p[key] - rate * grads["d" + key]'},
+        "Adam on a wrong gradient": {UPDATE: ADAM, "1 - A1**2": "1 + A1**2"},
+        "weights that start at zero": {"* 0.1": "* 0"},
+        "weights that start equal": {"np.random.randn(n_h, n_x)": "np.ones((n_h, n_x))", "np.random.randn(n_y, n_h)": "np.ones((n_y, n_h))"},
+        "a sigmoid with no brackets": {"1 / (1 + np.exp(-Z))": "1 / 1 + np.exp(-Z)"},
+        "a sigmoid turned round": {"np.exp(-Z)": "np.exp(Z)"},
+        "a tuple for a shape": {"randn(n_h, n_x)": "randn((n_h, n_x))"},
+        "a shape with no tuple": {"zeros((n_h, 1))": "zeros(n_h, 1)"},
+        "weights the wrong way round": {'p["W2"].T @ dZ2': 'p["W2"] @ dZ2'},
+        "an unknown name": {"dZ2 @ A1.T": "dZ2 @ A_1.T"},
+        "a syntax error": {"dZ2 = A2 - Y": "dZ2 = A2 - (Y"},
+        "a blank in a template": {"dZ2 = A2 - Y": "dZ2 = None"},
+    },
+    "in_place": {
+        "weights read after their update": {
+            "        mid = top.dot(self.V.T) * (self.h > 0)\n": "",
+            "        self.U -=": "        mid = top.dot(self.V.T) * (self.h > 0)\n        self.U -=",
+        },
+        "no mask": {" * (self.h > 0)": ""},
+        "no mask, one example at a time": {" * (self.h > 0)": ""} | ONLINE,
+        "no mask under momentum": {" * (self.h > 0)": ""} | MOMENTUM,
+        "a mean for biases and a sum for weights": {".sum(axis=0)": ".mean(axis=0)"},
+        "softmax over the examples": {"axis=1, keepdims": "axis=0, keepdims"},
+        "softmax over everything": {"e.sum(axis=1, keepdims=True)": "e.sum()"},
+        "the diagonal of the softmax": {"/ len(x)": "* out * (1 - out)"},
+        "a maximum that only one example survives": {"max(axis=1, keepdims=True)": "max(axis=1)"},
+        "a sign": {"self.c -=": "self.c +="},
+        "one example's bias gradient": {"mid.sum(axis=0)": "mid[0]"},
+        "momentum that never fades": MOMENTUM | {"0.9 * self.vU": "self.vU"},
+    },
+    "inline": {
+        "every sign": {"y - l2": "l2 - y"},
+        "the error sent back before its slope": {"mid = top.dot": "mid = (y - l2).dot"},
+        "a slope of the wrong layer": {"* l1 * (1 - l1)": "* l2 * (1 - l2)"},
+        "a layer that is never updated": {"    w0 += X.T.dot(mid)\n": ""},
+    },
+    "layers": {
+        "a total that is never cleared": {"self.dW = self.x": "self.dW += self.x"},
+        "an option that is wrong": {"(self.a > 0)": "(self.a >= 0)"},
+        "a missing 2": {"g = 2 * (out": "g = (out"},
+        "normalisation only in forward": BATCH_NORM | {" - g.mean(axis=0) - self.n * (g * self.n).mean(axis=0)": ""},
+    },
+}  # fmt: skip
+UNKNOWABLE = {
+    "functions": {
+        "a prompt": {"    dZ2 = A2 - Y": "    input('go on?')\n    dZ2 = A2 - Y"},
+        "an exit": {"    dZ2 = A2 - Y": "    raise SystemExit\n    dZ2 = A2 - Y"},
+        "an endless loop": {"    dZ2 = A2 - Y": "    while True:\n        pass\n    dZ2 = A2 - Y"},
+        "an absent activation": {"import load": "import load, bend", "np.tanh(Z1)": "bend(Z1)"},
+        "an absent slope": {"import load": "import load, slope", "(1 - A1**2)": "slope(Z1)"},
+    },
+}
+
+
+def audited(path, **options):
+    settings = Settings(hints="verdict", **options)
+    return decide("", examine(read(path), settings), Settings())
+
+
+def written(folder, program, edits):
+    text = (DATA / "programs" / f"{program}.py").read_text()
+    for old, new in edits.items():
+        assert old in text
+        text = text.replace(old, new)
+    (folder / "net.py").write_text(text)
+    return folder / "net.py"
+
+
+@pytest.mark.parametrize(
+    ("program", "edits", "verdict"),
+    [
+        pytest.param(program, edits, verdict, id=f"{verdict}: {program}, {name}")
+        for verdict, table in {"pass": RIGHT, "fail": WRONG, "inconclusive": UNKNOWABLE}.items()
+        for program, cases in table.items()
+        for name, edits in cases.items()
+    ],
+)
+def test_a_program_gets_its_verdict(tmp_path, program, edits, verdict):
+    audit = audited(written(tmp_path, program, edits))
+    assert audit.verdict == verdict, audit.findings
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample["name"])
+def test_a_sample_gets_its_verdict(sample):
+    assert audited(DATA / "submissions" / sample["name"]).verdict == sample["verdict"]
+
+
+def test_one_factor_is_forgiven_on_request(tmp_path):
+    path = written(tmp_path, "functions", WRONG["functions"]["no mean"])
+    audit = audited(path, forgive_factor=True)
+    assert audit.verdict == "pass"
+    assert [finding.code for finding in audit.findings] == ["wrong-factor"]
+
+
+def test_each_network_of_a_file_is_judged(tmp_path):
+    path = written(tmp_path, "inline", WRONG["inline"]["every sign"])
+    path.write_text(path.read_text() + (DATA / "programs/in_place.py").read_text())
+    assert [network.verdict for network in audited(path).networks] == ["fail", "pass"]
+
+
+def test_a_frameworks_autodiff_is_not_passed(tmp_path):
+    (tmp_path / "net.py").write_text(
+        "import torch\nW = torch.randn(3, 1, requires_grad=True)\nfor _ in range(9):\n"
+        "    (torch.randn(4, 3) @ W).sum().backward()\n    W.data -= 0.1 * W.grad\n"
+    )
+    audit = audited(tmp_path / "net.py")
+    assert (audit.verdict, audit.findings[0].code) == ("inconclusive", "framework-autodiff")
+
+
+def test_jax_overrules_a_reply_whose_numbers_are_wrong(tmp_path):
+    reply = examine(read(written(tmp_path, "functions", {})), Settings())
+    reply["claims"][0]["gradients"]["W1"][0] += 1
+    assert decide("", reply, Settings()).verdict == "inconclusive"
+
+
+def renamed(sources):
+    """Give every identifier that the author chose a meaningless name, in all files alike."""
+    trees = {source.file: ast.parse(source.text) for source in sources}
+    nodes = [node for tree in trees.values() for node in ast.walk(tree)]
+    own = {n.name for n in nodes if isinstance(n, ast.FunctionDef | ast.ClassDef)}
+    own |= {n.arg for n in nodes if isinstance(n, ast.arg)}
+    stored = (n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Store))
+    own |= {getattr(n, "id", None) or getattr(n, "attr", None) for n in stored}
+    kept = {None, "self", "T", "shape", "size", "rcParams", "data", *vars(builtins)}
+    names = {n: f"q{i}q" for i, n in enumerate(sorted(own - kept)) if not re.match("__", n)}
+    for node in nodes:
+        foreign = isinstance(node, ast.Attribute) and ast.unparse(node).startswith(
+            ("np.", "numpy.")
+        )
+        for field in (
+            () if foreign or isinstance(node, ast.keyword) else ("id", "attr", "arg", "name")
+        ):
+            if getattr(node, field, None) in names:
+                setattr(node, field, names[getattr(node, field)])
+        called = getattr(getattr(node, "func", None), "id", "")
+        for keyword in node.keywords if called in names else ():
+            keyword.arg = names.get(keyword.arg, keyword.arg)
+    return {file: ast.unparse(tree) for file, tree in trees.items()}
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample["name"])
+def test_meaningless_names_never_flip_a_verdict(tmp_path, sample):
+    for file, text in renamed(read(DATA / "submissions" / sample["name"]).sources).items():
+        path = (tmp_path / file).with_suffix(".py")
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+    assert audited(tmp_path).verdict in (sample["verdict"], "inconclusive")
