@@ -9,6 +9,7 @@ from gradcheck.audit.bind import search as forms
 from gradcheck.audit.bind.bound import bound
 from gradcheck.audit.bind.state import leaves
 from gradcheck.audit.bind.wiring import Miss, Wiring, wire
+from gradcheck.audit.blame import error_of
 from gradcheck.audit.diagnose import formulas, tokens
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.retrial import RETRIAL, right
@@ -16,7 +17,6 @@ from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped
 from gradcheck.audit.diagnose.search import UNSCREENED, Outcome, Suspect, Tiers
 from gradcheck.audit.diagnose.units import Unit
 from gradcheck.audit.judge.network import judge
-from gradcheck.audit.blame import error_of
 from gradcheck.audit.result import Stage
 from gradcheck.audit.settings import Settings
 
@@ -129,10 +129,8 @@ class Crash:
                 if error.name in _words(now) - _words(was) or error.name not in _words(now):
                     return Outcome((0, 0), False, suspect.stage)
             further = _progress(miss) > _progress(self.miss)
-            moved = self._stack(error)[:1] != self.stack[:1]
-            if further and moved and suspect.wrong:
-                return Outcome((0, _progress(miss) * (not plain)), False, suspect.stage, sure=plain)
-            return None
+            moved = plain and further and self._stack(error)[:1] != self.stack[:1]
+            return Outcome((0, 0), False, suspect.stage) if moved else None
         bench.budget.spend(RETRIAL)
         bench.install(patch)
         try:

@@ -23,29 +23,35 @@ from gradcheck.audit.diagnose.scope import (
 from gradcheck.audit.diagnose.units import soft
 
 _SLOPES = ("{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0", "1 - {1}.tanh({0}) ** 2")
+_MATRIX_SLOPES = ("{1}.multiply({0}, 1 - {0})", "1 - {1}.square({0})", "{0} > 0")
 _MOST = 10  # arrays that go into a new formula
 
 
 def _numeric(here: Stopped) -> list[Any]:
-    """Return the results that are numbers, or the step in `W - step`."""
+    """Return the results that are numbers, and the last term of each sum."""
     found = []
     for node in here.results:
         value = here.value(node)
         if is_array(value) or isinstance(value, float) or (value is FAILED and here.unit.function):
             found.append(node)
-            target = here.version.head.partition("=")[0].strip()
-            if isinstance(node, ast.BinOp) and (value is FAILED or here.of(node.left) == target):
-                found.insert(-1, node.right)
+            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+                found.append(node.right)
     return found
 
 
 def scales(here: Stopped) -> Iterator[Idea]:
     """Divide by m, put in a sign, or drop a number."""
     yield from _dropped(here, numbers=True)
+    for node in (n for n in here.references if here.of(n) in here.knobs("penalty")):
+        lambd = here.of(node)
+        yield from (here.put("missing-mean", node, f"{lambd} / {m}") for m in here.counts)
+        yield from (here.put("wrong-factor", node, new) for new in (f"2 * {lambd}", f"{lambd} / 2"))
     for node in _numeric(here):
         text = soft(here.of(node))
         for m in (m for m in here.counts if not re.search(rf"/ *{re.escape(m)}$", here.of(node))):
             yield here.put("missing-mean", node, f"{text} / {m}")
+        for rate in (rate for rate in here.knobs("rate") if rate not in here.text):
+            yield here.put("uneven-step", node, f"{rate} * {text}")
         negated = f"-{text}"
         if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Sub | ast.Pow):
             negated = f"-{here.of(node)}"
@@ -64,14 +70,10 @@ def other_scales(here: Stopped) -> Iterator[Idea]:
     for node in _numeric(here):
         text = soft(here.of(node))
         yield from (here.put("wrong-factor", node, new) for new in (f"2 * {text}", f"{text} / 2"))
-        for factor in (*here.counts, *here.knobs("rate")):
-            yield here.put("wrong-factor", node, f"{text} * {factor}")
+        yield from (here.put("wrong-factor", node, f"{text} * {m}") for m in here.counts)
         if is_array(here.value(node)) and node in here.results:
             sized = [name for name in here.arrays if name.isidentifier() and name in here.text]
             yield from (here.put("missing-mean", node, f"{text} / {a}.size") for a in sized[:2])
-    for node in here.nodes:
-        if isinstance(node, ast.Name) and node.id in here.knobs("penalty"):
-            yield from (here.put("missing-mean", node, f"{node.id} / {m}") for m in here.counts)
 
 
 def _dropped(here: Stopped, *, numbers: bool) -> Iterator[Idea]:
@@ -79,6 +81,8 @@ def _dropped(here: Stopped, *, numbers: bool) -> Iterator[Idea]:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.Pow):
             pairs = [(node.left, node.right), (node.right, node.left)]
             for kept, dropped in pairs[: 1 + isinstance(node.op, ast.Mult)]:
+                if here.of(dropped) in here.knobs("rate", "penalty"):
+                    continue
                 if numbers == (is_number(here.value(dropped)) and type(node.op) is not ast.Pow):
                     idea = here.put("extra-factor", node, here.of(kept))
                     yield Idea(idea.code, here.span(dropped), idea.version)
@@ -134,7 +138,9 @@ def _arrays(here: Stopped) -> dict[str, Any]:
 def _slopes(here: Stopped, shape: tuple[int, ...]) -> Iterator[str]:
     alike = [name for name, value in _arrays(here).items() if value.shape == shape][:_MOST]
     yield from (f"{helper}({name})" for helper in _helpers(here) for name in alike)
-    yield from (slope.format(name, here.numpy) for slope in _SLOPES for name in alike)
+    matrices = any(isinstance(value, np.matrix) for value in here.arrays.values())
+    slopes = _MATRIX_SLOPES if matrices else _SLOPES
+    yield from (slope.format(name, here.numpy) for slope in slopes for name in alike)
 
 
 def slopes(here: Stopped) -> Iterator[Idea]:
@@ -186,7 +192,8 @@ def wrappers(here: Stopped) -> Iterator[Idea]:
 
 def terms(here: Stopped) -> Iterator[Idea]:
     """Add a penalty's gradient, or apply a dropout mask."""
-    penalties, keeps = here.knobs("penalty"), here.knobs("keep")
+    penalties = [lambd for lambd in here.knobs("penalty") if lambd not in here.text]
+    keeps = here.knobs("keep")
     target = here.version.head.rstrip().removesuffix("=").strip() * isinstance(
         here.unit.node, ast.Assign
     )

@@ -16,11 +16,13 @@ from gradcheck.audit.diagnose.search import UNSCREENED, Outcome, Suspect, Tiers
 from gradcheck.audit.diagnose.suspects import Symptoms
 from gradcheck.audit.diagnose.trace import trace
 from gradcheck.audit.diagnose.truths import Match
-from gradcheck.audit.diagnose.units import Patch
+from gradcheck.audit.diagnose.units import OPEN, Patch
 from gradcheck.audit.judge.network import Judgement
 from gradcheck.audit.result import Stage
 from gradcheck.audit.settings import Settings
 
+_SLIPS = ("wrong-sign", "wrong-operator", "wrong-constant", "missing-brackets")
+_PLAIN = ("missing-mean", "missing-penalty", "stale-weights", "not-updated", "uneven-step")
 _WAIT = 2.5  # for an idea whose value is none of the true ones
 
 
@@ -53,13 +55,26 @@ class Mismatch:
         def resets(here: Stopped) -> Iterator[Idea]:
             return order.resets(here, self.bench)
 
+        def updates(here: Stopped) -> Iterator[Idea]:
+            frozen = any(finding.code == "not-updated" for finding in self.judgement.findings)
+            return order.updates(here) if frozen else iter(())
+
         def ranges(here: Stopped) -> Iterator[Idea]:
             return tokens.keys(here) if here.unit.header else iter(())
 
         if any(law.code == "not-cleared" for law in self.symptoms.laws) and self.passed:
             return {0: (tokens.statement, resets)}
         return {
-            0: (stale, ranges, tokens.operators, tokens.constants, tokens.axes, tokens.statement),
+            0: (
+                stale,
+                ranges,
+                tokens.operators,
+                tokens.constants,
+                tokens.axes,
+                tokens.statement,
+                tokens.masks,
+                updates,
+            ),
             0.3: (formulas.scales, tokens.variables, formulas.signs),
             0.9: (
                 tokens.functions,
@@ -120,6 +135,8 @@ class Mismatch:
             return None if type(new) is not int else 0.0 if new == self.m else 1.0
         if reshaped and not match:
             return 2 * _WAIT if suspect.wrong and not idea.wild else None
+        if self.truths.complete and idea.code == "wrong-variable" and self._is_first(suspect):
+            return 1.8
         if self.truths.complete:
             return 1.2 if suspect.stage != "backward" and self.symptoms.doubted else _WAIT
         return 1.0 + idea.wild
@@ -128,7 +145,27 @@ class Mismatch:
         """Take one step with the edit. Judge afresh only if the cost itself has changed."""
         outcome = self._attempt(suspect, idea, new)
         self.bench.rest()
+        if outcome is None and self._is_first(suspect) and self._mends_a_part(here, idea):
+            return Outcome((self.symptoms.merit, 0.2), False, suspect.stage)
         return None if outcome and here.is_voided_by(idea) else outcome
+
+    def _is_first(self, suspect: Suspect) -> bool:
+        return suspect is self.suspects[0] and suspect.wrong
+
+    def _mends_a_part(self, here: Stopped, idea: Idea) -> bool:
+        """Tell whether one of two slips in a line is gone: a part is now a true dA or slope."""
+        if idea.code != "wrong-variable" or idea.version.expression.count(OPEN) > 1:
+            return False
+
+        def names(where: Stopped) -> set[str]:
+            values = (where.value(node) for node in where.nodes if node not in where.references)
+            matches = (self.truths.match(v) for v in values if is_array(v) and v.size > 1)
+            return {m.name for m in matches if m and m.name.startswith(("dA", "slope"))}
+
+        return (
+            names(here.around(idea)[0]) - self.symptoms.trace.seen
+            > names(here) - self.symptoms.trace.seen
+        )
 
     def _attempt(self, suspect: Suspect, idea: Idea, new: Any) -> Outcome | None:
         patch, known = {**idea.others, suspect.unit: idea.version}, self.symptoms
@@ -151,7 +188,10 @@ class Mismatch:
             hopeful = mends or (free and self.gauge.consistent(reading))
             if stage == "cost" and idea.code in ("wrong-sign", "wrong-operator"):
                 hopeful &= bool(self.judgement.network.layers)  # it would cancel a wrong output
-            outcome = self._retried(patch, stage) if hopeful else None
+            if stage == "forward" and idea.code in ("wrong-function", "extra-factor"):
+                hopeful = mends or (hopeful and bool(self.judgement.network.layers))
+            slip = mends and idea.code in _SLIPS
+            outcome = self._retried(patch, stage, slip=slip) if hopeful else None
             return outcome if outcome and (outcome.whole or stage in known.doubted) else None
         if idea.code == "not-cleared" and self.passed:
             return self._retried(patch, "backward") if stage is None else None
@@ -177,14 +217,21 @@ class Mismatch:
         if idea.code == "stale-weights" and suspect.wrong and merit == known.merit:
             return Outcome((merit, 0.5), False, stage)
         if merit > known.merit:
-            first = suspect is self.suspects[0] and suspect.wrong and is_array(new)
-            return Outcome((merit, 1), False, stage, decisive=first and fresh)
+            sure = fresh or idea.code in _PLAIN
+            first = self._is_first(suspect) and is_array(new)
+            return Outcome(
+                (merit, 1),
+                False,
+                stage,
+                sure=sure,
+                decisive=(first and fresh) or idea.code == "not-updated",
+            )
         if fresh and trace(self.bench, self.gauge, self.truths).depth > known.trace.depth:
-            return Outcome((merit, 0), False, stage)
+            return Outcome((merit, 0), False, stage, sure=self._is_first(suspect))
         return None
 
-    def _retried(self, patch: Patch, stage: Stage) -> Outcome | None:
+    def _retried(self, patch: Patch, stage: Stage, *, slip: bool = False) -> Outcome | None:
         judgement = rejudged(self.bench, patch, self.wiring, self.settings, self.work)
-        if judgement is None or not improvement(self.judgement, judgement):
+        if judgement is None or not improvement(self.judgement, judgement, slip=slip):
             return None
         return Outcome((), bool(judgement.verdict), stage, judgement, decisive=True)

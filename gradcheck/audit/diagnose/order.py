@@ -12,7 +12,7 @@ from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.scope import Idea, Stopped, is_array
-from gradcheck.audit.diagnose.units import Unit
+from gradcheck.audit.diagnose.units import Unit, soft
 from gradcheck.subject import Array
 
 
@@ -22,7 +22,7 @@ def stale(here: Stopped, updated: Sequence[Array]) -> Any:
     for node in reversed(here.references):
         value = here.value(node)
         read = is_array(value) and here.of(node) != target
-        if read and any(np.array_equal(value, new) for new in updated):
+        if read and any(np.array_equal(v, new) for new in updated for v in (value, value.T)):
             return node
     return None
 
@@ -60,6 +60,10 @@ def reorderings(here: Stopped, bench: Bench, updated: Sequence[Array]) -> Iterat
                 units = [u for s in before if (u := bench.units.of(unit.source, s))]
                 first = next((u for u in units if name in _written(u)), start)
                 ways += [(making, copy + index, first)] if first is not unit else []
+    for view in (u for u in earlier if isinstance(node, ast.Name) and name in _written(u)):
+        old = bench.version(view)
+        copied = replace(old, expression=f"{soft(old.expression)}.copy()")
+        yield Idea("stale-weights", span, here.version, {view: copied})
     for making, new, first in ways:
         old = bench.version(first)
         others = {first: replace(old, before=(*old.before, making))}
@@ -95,6 +99,22 @@ def resets(here: Stopped, bench: Bench) -> Iterator[Idea]:
             ):
                 others = {other: replace(old, after=(*old.after, clear))}
                 yield Idea("not-cleared", span, here.version, others)
+
+
+def updates(here: Stopped) -> Iterator[Idea]:
+    """Give the biases an update like this one of the weights."""
+    line = here.version.head + here.text
+    if here.unit.header or "\n" in line:
+        return
+    names = (
+        (r"[Ww](?![a-z])", "b"),
+        (r"[Ww](?![a-z])", "B"),
+        ("weights?", "bias"),
+        ("weights", "biases"),
+    )
+    for new in dict.fromkeys(re.sub(old, name, line) for old, name in names):
+        if new != line and "=" in here.version.head:
+            yield Idea("not-updated", (0, len(here.text)), replace(here.version, after=(new,)))
 
 
 def draws(here: Stopped, shapes: set[tuple[int, ...]]) -> Iterator[Idea]:

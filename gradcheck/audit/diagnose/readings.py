@@ -79,8 +79,18 @@ class Gauge:
             claimed = found.claimed[last]
             meant = [each for each in self.objectives if self.ratio(claimed, each.known[last])]
             rate = self.wiring.runner.options.get("rate", 1) if found.stepped else 1
-            ratios = {each: abs(self.ratio(claimed, each.known[last])) / rate for each in meant}
-            meant = [each for each in meant if round(ratios[each], 6) in (1, 2)] or meant
+            usual = {round(k * c, 6) for k in (1, 2) for c in (1, rate, *network.constants)}
+            ratios = {each: abs(self.ratio(claimed, each.known[last])) for each in meant}
+            meant = [each for each in meant if round(ratios[each], 6) in usual] or meant
+            # Failing that, code with a sigmoid and no logarithm is after squared error.
+            squared = [each for each in self.objectives if each.loss == "squared_error"]
+            softmax = bool(network.layers) and "softmax" in (network.layers or [()])[0]
+            if (
+                len(meant) != 1
+                and not softmax
+                and "log(" not in self.wiring.runner.plan.draft.source.text
+            ):
+                meant = squared
             self.objectives = meant or self.objectives
         costs = self.wiring.costs
         self.cost = costs[network.costs.index(own)] if own else costs[0] if costs else None

@@ -73,8 +73,11 @@ def repair(failure: Failure, runner: Runner, text: Manuscript, settings: Setting
                 left = _after(left[0], step)
                 budget.work = max(budget.work, _WORK / 4)
         budget.work = _WORK
-        if left and not all(step.outcome.sure for _, step in steps):
-            steps, left = [], (failure, steps[0][0])
+        unsure = [i for i, (_, step) in enumerate(steps) if not step.outcome.sure]
+        if left and unsure:
+            # Without a whole repair to vouch for it, such an edit would be a guess.
+            goal, steps = steps[unsure[0]][0], steps[: unsure[0]]
+            left = failure if isinstance(goal, Crash) else goal.judgement, goal
         faults = _merged([_explained(goal, step, text, failure) for goal, step in steps])
         first = steps[0][0] if steps else left[1] if left else None
         if left:
@@ -148,8 +151,10 @@ def _unexplained(
     """Yield the errors that no edit mended, each at the likeliest statement of its stage."""
     errors = errors_of(failure)
     if isinstance(goal, Crash) and goal.stack:
-        unit = goal.stack[0]
-        yield text.placed(replace(errors[0], stage=errors[0].stage or stage_of(unit)), unit, None)
+        unit, error = goal.stack[0], errors[0]
+        error = replace(error, stage=error.stage or stage_of(unit))
+        own = error.file == unit.source.file and error.line
+        yield text.traced_back(error, unit.source) if own else text.placed(error, unit, None)
         return
     if isinstance(failure, Obstacle) or goal is None:
         yield from errors if not codes else ()

@@ -40,14 +40,19 @@ def rejudged(
         return None
 
 
-def improvement(old: Judgement, new: Judgement) -> bool:
-    """Tell whether an edit kept the intended network, and left fewer faults in it."""
+def improvement(old: Judgement, new: Judgement, *, slip: bool = False) -> bool:
+    """Tell whether an edit kept the intended network, and left fewer faults in it.
+
+    An unusual activation may be meant, unless one `slip` of a token is all that makes it so.
+    """
     if new.verdict is Verdict.INCONCLUSIVE or not _keeps(old, new):
         return False
     before, after = ({law.code for law in laws_of(each)} for each in (old, new))
     if new.verdict or after < before:
         return True
-    return after == before and _orthodoxy(new) > _orthodoxy(old) and right(new) > right(old)
+    return (
+        after == before and _orthodoxy(new) > _orthodoxy(old) and (slip or right(new) > right(old))
+    )
 
 
 def right(judgement: Judgement) -> int:

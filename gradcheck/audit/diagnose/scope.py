@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gradcheck.audit.bind.instrument import callee
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.state import NUMBERS
 from gradcheck.audit.diagnose.bench import Scope, compiled
@@ -121,7 +122,8 @@ class Stopped:
         new, nodes = self.around(idea)
         for node in nodes:
             value, parent = new.value(node), new.parents.get(node)
-            if is_array(value) and not re.search("zeros|ones|full|empty", new.of(node)):
+            blank = isinstance(node, ast.Call) and re.match("zeros|ones|full|empty", callee(node))
+            if is_array(value) and not (blank or isinstance(node, _REFERENCES)):
                 if (
                     value.size
                     and np.ptp(value + 0.0) < 1e-13

@@ -5,25 +5,45 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+import refnn
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.readings import Gauge, Reading, differs
 from gradcheck.audit.diagnose.retrial import laws_of
+from gradcheck.audit.diagnose.scope import is_function
 from gradcheck.audit.diagnose.search import Suspect
+from gradcheck.audit.diagnose.tokens import MASK
 from gradcheck.audit.diagnose.trace import Record, nudged, trace
 from gradcheck.audit.diagnose.truths import Truths, is_strange
 from gradcheck.audit.diagnose.units import Unit
 from gradcheck.audit.judge.network import Judgement
 from gradcheck.audit.result import Stage
 
-_VETTED = 14  # wrong values whose effect is tried, at one run each
+_CURVES = frozenset(("sigmoid", "tanh", "relu"))
+_VETTED = 24  # wrong values whose effect is tried, at one run each
 _LEADING = 4  # of those, how many get a rank of their own
 _LOOK_BACK = 6  # statements before the first wrong value
 _UNLIKELY = 3.5  # the rank of a statement whose effects were all seen to be right
 _OF_A_COST = re.compile(r"(?i)log\(|^(cost|loss|J)\b")
 _COUNT = re.compile(r"[\w.]+\.shape\[-?\d\]|len\([\w.]+\)")
+
+
+def _is_curve(function: Any, name: str) -> bool:
+    """Tell whether a function is an activation, or its slope in terms of Z or of A."""
+    if name not in _CURVES or not is_function(function):
+        return False
+    curve, Z = refnn.ACTIVATIONS[name], np.array([[-1.3, -0.4], [0.6, 1.7]])
+    A, slope = curve.function(Z), curve.slope(Z)
+    try:
+        return any(
+            np.allclose(function(given.copy()), wanted)
+            for given, wanted in ((Z, A), (Z, slope), (A, slope))
+        )
+    except Exception:  # noqa: BLE001 - it is some other kind of function
+        return False
 
 
 class Symptoms:
@@ -53,6 +73,7 @@ class Symptoms:
         self.agrees = gauge.is_multiple(base)
         self.doubted = {law.stage for law in self.laws} | set(self._doubts())
         self.scaled: set[Unit] = set()
+        self._sound: dict[ast.AST, bool] = {}
 
     def _doubts(self) -> Iterator[Stage]:
         network, found, m = self.judgement.network, self.gauge.found, self.gauge.case.m
@@ -109,42 +130,65 @@ class Symptoms:
         return sorted(found.values(), key=lambda suspect: suspect.rank)
 
     def _wrong(self, records: list[Record]) -> tuple[dict[Unit, Suspect], Record | None]:
-        """Rank wrong values in their order, passing over those that do no harm."""
-        claims = (*self.base.gradients.values(), *self.base.step.values())
-        blind = not all(np.isfinite(claim).all() for claim in claims)
-        arrays = any(self.gauge.case.params[name].size > 1 for name in self.odd) and any(
-            r.first and r.first.value.size > 1 and r.matches for r in self.trace.records
-        )
-        found, leading = {}, list[Record]()
+        """Rank wrong values in their order, passing over those that cannot be the cause."""
+        found, leading, complete = {}, list[Record](), self.truths.complete
         for position, record in enumerate(records):
             assert record.wrong is not None
             stage, rank = None, 2.2
             if not leading and not np.isfinite(record.wrong.value).all():
                 rank, leading = 0.0, [record]
-            elif position < _VETTED and len(leading) < _LEADING:
-                reading = self.gauge.read(taps=nudged(record.wrong))
-                stage = self.stage(reading) if reading else None
-                if reading is None:
-                    rank = 1.2
-                elif stage in ("forward", "cost") and stage not in self.doubted:
-                    rank = _UNLIKELY
-                elif stage in ("backward", None) and not (blind or self._bears_on_odd(reading)):
-                    rank = _UNLIKELY if stage else 2 * _UNLIKELY
-                elif stage == "cost":
-                    rank = 0.3 * bool(leading)
-                elif record.wrong.value.size == 1 and arrays:
-                    rank = 1.0  # one number does not show whether it is only off by a factor
-                else:
-                    rank = 0.55 * len(leading) + 0.5 * (self.agrees and not self.truths.complete)
-                    leading.append(record)
+            elif position < _VETTED and (len(leading) < _LEADING or not complete):
+                stage, excuse = self._vetted(record)
+                turn = 0.55 * len(leading) if complete else min(0.2 * len(leading), 0.6)
+                rank = 0.3 * bool(leading) if stage == "cost" and not excuse else excuse or turn
+                leading += [record] * (stage != "cost" and not excuse)
             visit = min(record.wrong.visit, record.visits - 1)
             found[record.unit] = Suspect(record.unit, rank, visit, stage, wrong=True)
         return found, leading[0] if leading else None
 
-    def _bears_on_odd(self, reading: Reading) -> bool:
-        pairs = ((reading.gradients, self.base.gradients), (reading.step, self.base.step))
-        names = self.odd or self.gauge.case.params
-        return any(differs(new[name], old[name]) for new, old in pairs if old for name in names)
+    def _vetted(self, record: Record) -> tuple[Stage | None, float]:
+        """Change a value to see its stage. Return too its rank, if something speaks for it."""
+        assert record.wrong is not None
+        if self._is_sound(record.unit):
+            return None, 2.6
+        if (reading := self.gauge.read(taps=nudged(record.wrong))) is None:
+            return None, 1.2
+        stage, base, params = self.stage(reading), self.base, self.gauge.case.params
+        if stage in ("forward", "cost"):
+            # With no layer recognised, a value is unknown more than it is wrong.
+            unknown = self.agrees if self.wiring.chain else len(self.odd) < len(params)
+            return stage, _UNLIKELY if stage not in self.doubted else 0.5 * unknown + (
+                unknown and not self.wiring.chain
+            )
+        if not all(np.isfinite(v).all() for v in (*base.gradients.values(), *base.step.values())):
+            return stage, 0.0
+        pairs = [(reading.step, base.step), (reading.gradients, base.gradients)]
+        moved = {name for new, old in pairs for name in old if differs(new[name], old[name])}
+        if stage != "update" and not moved & (self.odd or moved):
+            return stage, _UNLIKELY if stage else 2 * _UNLIKELY
+        if stage != "update" and self.odd and any(params[k].size > 1 for k in moved - self.odd):
+            return stage, 1.3  # an array that is right depends on it
+        arrays = any(params[name].size > 1 for name in self.odd) and any(
+            r.first and r.first.value.size > 1 and r.matches for r in self.trace.records
+        )
+        # One number does not show whether it is only off by a factor.
+        if record.wrong.value.size == 1 and arrays:
+            return stage, 1.0
+        return stage, 0.5 * (self.agrees and not self.truths.complete)
+
+    def _is_sound(self, unit: Unit) -> bool:
+        """Tell whether a statement is in a right activation or slope, given the wrong argument."""
+        node, layers = unit.function, self.judgement.network.layers
+        if node is None or len(node.args.args) - bool(unit.owner) > 1:
+            return False
+        if node not in self._sound:
+            scope = self.bench.scope(unit, lambda: self.wiring.probe.run(watch=()), None) or {}
+            self.bench.rest()
+            function = getattr(scope.get("self"), node.name, scope.get(node.name))
+            names = set(layers[0]) if layers else _CURVES
+            self._sound[node] = any(_is_curve(function, name) for name in names)
+            self.bench.install({})
+        return self._sound[node]
 
     def _unproved(self, record: Record) -> Suspect:
         """Rank a statement with no wrong value: it may count wrongly, or be off by a factor."""
@@ -189,6 +233,10 @@ class Symptoms:
             header = self.bench.units.of(suspect.unit.source, outer[0]) if outer else None
             if suspect.wrong and header in found and header is not None:
                 yield replace(found[header], rank=suspect.rank + 0.3)
+        if any(finding.code == "not-updated" for finding in self.judgement.findings):
+            for record in self.trace.records:
+                if any(match.name.startswith("step") for match, _ in record.matches):
+                    yield Suspect(record.unit, -0.3 + record.when / 1e6, 0, "update")
         if first is None or first.wrong is None:
             return
         # A wrong value can be a copy, or happen to be a true value of another kind.
@@ -197,6 +245,8 @@ class Symptoms:
         recent = [u for u in dict.fromkeys(u for u, _ in reversed(earlier)) if u is not first.unit]
         for distance, unit in enumerate(recent[:_LOOK_BACK]):
             yield replace(found[unit], rank=0.6 + 0.1 * distance, visit=latest[unit])
+            if MASK.search(unit.written.head) and self.truths.complete:
+                yield Suspect(unit, -0.1, latest[unit], "backward", wrong=True)
         for record in self.trace.records:
             for match, event in record.matches:
                 layer = match.name.removeprefix("dA")

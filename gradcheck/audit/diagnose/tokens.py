@@ -22,6 +22,7 @@ from gradcheck.audit.diagnose.scope import (
 )
 from gradcheck.audit.diagnose.units import Span, soft
 
+MASK = re.compile(r"\[\s*([\w.]+(?:\[[^]]*\])?)\s*(<=|>=|==|<|>)\s*(-?[\d.]+)\s*\]")
 _OPERATOR = re.compile(r"\*\*|//|<<|>>|[<>=!]=|\bis not\b|\bis\b|\band\b|\bor\b|[-+*/%@&|^<>]")
 _ARITHMETIC: tuple[str, ...] = ("-", "+", "*", "/", "**", "@")
 _COMPARISONS = (">", "<=", "<", ">=", "==", "!=")
@@ -82,6 +83,20 @@ def statement(here: Stopped) -> Iterator[Idea]:
     yield from _heads(here, "-", {"+": "wrong-sign"})
     yield from _heads(here, "*", dict.fromkeys(("/", ""), "wrong-operator"))
     yield from _heads(here, "/", {"*": "wrong-operator"})
+
+
+def masks(here: Stopped) -> Iterator[Idea]:
+    """Change the test in a target such as `dZ[Z <= 0]`."""
+    head = here.version.head
+    if not (found := MASK.search(head)):
+        return
+    shape = getattr(here.evaluate(found[1]), "shape", None)
+    alike = [name for name, value in here.arrays.items() if value.shape == shape]
+    for group, texts in ((2, _COMPARISONS[:4]), (3, ["0"]), (1, alike[:8])):
+        start, end = found.span(group)
+        for text in (text for text in texts if text != found[group]):
+            new = replace(here.version, head=head[:start] + text + head[end:])
+            yield Idea("wrong-slope", (start - len(head), end - len(head)), new)
 
 
 def assignments(here: Stopped) -> Iterator[Idea]:

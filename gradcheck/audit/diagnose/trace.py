@@ -85,6 +85,10 @@ def trace(bench: Bench, gauge: Gauge, truths: Truths) -> Trace:
         if value.size <= 1 and place(event) not in probe.on_parameters:
             found.counts = True
             continue
+        at_place = place(event)
+        labels = at_place in probe.on_labels and at_place not in probe.on_parameters
+        if labels and ((value == 0) | (value == 1)).all():
+            continue
         if value.size > 1 and value.min() == value.max():
             text = bench.version(found.unit).expression
             if _BLANK.search(text) or not _ARITHMETIC.search(text):

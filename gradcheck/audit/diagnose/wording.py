@@ -30,6 +30,8 @@ _SAYS = {
     "wrong-m": "{it} does not count the examples",
     "symmetric-units": "{it} starts with equal entries, so the layer's units stay identical",
     "update-climbs": "this update moves along the gradient, and so climbs the cost",
+    "not-updated": "this updates the weights, and nothing updates the biases beside them",
+    "uneven-step": "{it} lacks the learning rate that the other steps have",
     "wrong-update": "this update does not step from the parameter's own value",
     "wrong-variable": "{it} reads {part} where it needs another value",
     "wrong-index": "{it} uses the wrong index or range",
