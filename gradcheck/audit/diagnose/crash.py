@@ -76,6 +76,7 @@ class Crash:
             unit
             for unit in bench.units
             if unit not in self.stack
+            and not (unit.header and unit.function in early)  # it would drop a layer
             and (
                 unit.function in early
                 or unit.node in ran
@@ -99,7 +100,7 @@ class Crash:
         """Return the kinds of edit that can change a shape or find a name."""
         return {
             0: (tokens.spellings, tokens.operators, tokens.constants, tokens.caches),
-            0.6: (tokens.transposes, tokens.axes, tokens.keys),
+            0.6: (tokens.transposes, tokens.axes, tokens.keys, tokens.targets),
             1.2: (tokens.functions, tokens.other_variables),
             2: (tokens.variables, tokens.statement, formulas.wrappers, formulas.factors),
         }

@@ -24,6 +24,7 @@ from gradcheck.audit.diagnose.units import soft
 
 _SLOPES = ("{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0", "1 - {1}.tanh({0}) ** 2")
 _MATRIX_SLOPES = ("{1}.multiply({0}, 1 - {0})", "1 - {1}.square({0})", "{0} > 0")
+_ERROR = re.compile(r"(?i)err|delta|grad|target|label|(^|\W)d_?[azwb]\d*\b")
 _MOST = 10  # arrays that go into a new formula
 
 
@@ -136,7 +137,8 @@ def _arrays(here: Stopped) -> dict[str, Any]:
 
 
 def _slopes(here: Stopped, shape: tuple[int, ...]) -> Iterator[str]:
-    alike = [name for name, value in _arrays(here).items() if value.shape == shape][:_MOST]
+    forward = {k: v for k, v in _arrays(here).items() if not _ERROR.search(k) and role(k) != "y"}
+    alike = [name for name, value in forward.items() if value.shape == shape][:_MOST]
     yield from (f"{helper}({name})" for helper in _helpers(here) for name in alike)
     matrices = any(isinstance(value, np.matrix) for value in here.arrays.values())
     slopes = _MATRIX_SLOPES if matrices else _SLOPES
@@ -204,7 +206,7 @@ def terms(here: Stopped) -> Iterator[Idea]:
         for name, other in (_arrays(here) if penalties or keeps else here.arrays).items():
             if other.shape != value.shape:
                 continue
-            if other.dtype == bool or (len(np.unique(other)) == 2 and not other.min()):
+            if len(np.unique(other)) == 2 and not other.min() and role(name) != "y":
                 for scale in (*(f" / {keep}" for keep in keeps), ""):
                     yield here.put("missing-mask", node, f"{text} * {name}{scale}")
                 continue
@@ -218,6 +220,18 @@ def terms(here: Stopped) -> Iterator[Idea]:
                         version = replace(here.version, after=(added,))
                         yield Idea("missing-penalty", here.span(node), version)
         yield from (here.put("missing-mask", node, f"{text} / {keep}") for keep in keeps)
+
+
+def entropies(here: Stopped) -> Iterator[Idea]:
+    """Give `Y * log(A)` its other half."""
+    for node in here.nodes:
+        pair = [node.left, node.right] if isinstance(node, ast.BinOp) else getattr(node, "args", [])
+        for Y, log in (pair, pair[::-1]) if isinstance(pair, list) and len(pair) == 2 else ():
+            if isinstance(log, ast.Call) and callee(log) == "log" and log.args:
+                y, a = soft(here.of(Y).removeprefix("-")), soft(here.of(log.args[0]))
+                sign = "-" if here.of(Y).startswith("-") else "+"
+                rest = f"(1 - {y}) * {here.of(log.func)}(1 - {a})"
+                yield here.put("missing-term", node, f"{here.of(node)} {sign} {rest}")
 
 
 def rewrites(here: Stopped) -> Iterator[Idea]:

@@ -23,6 +23,7 @@ from gradcheck.audit.settings import Settings
 
 _SLIPS = ("wrong-sign", "wrong-operator", "wrong-constant", "missing-brackets")
 _PLAIN = ("missing-mean", "missing-penalty", "stale-weights", "not-updated", "uneven-step")
+_RESCALED = ("d", "bare", "step", "slope", "error", "loss", "parameter")  # may be off by a factor
 _WAIT = 2.5  # for an idea whose value is none of the true ones
 
 
@@ -79,6 +80,8 @@ class Mismatch:
             0.9: (
                 tokens.functions,
                 tokens.keys,
+                tokens.targets,
+                formulas.entropies,
                 formulas.terms,
                 tokens.transposes,
                 tokens.brackets,
@@ -125,7 +128,7 @@ class Mismatch:
         fresh |= bool(
             match and suspect.unit in self.symptoms.scaled and self.truths.is_usual(match)
         )
-        if fresh or (match and not idea.wild and (not suspect.wrong or match.name[0] in "dlps")):
+        if fresh or (match and not idea.wild and match.name.startswith(_RESCALED)):
             return 0.0
         if idea.wild and self.truths.complete:
             return (
@@ -195,7 +198,7 @@ class Mismatch:
             return outcome if outcome and (outcome.whole or stage in known.doubted) else None
         if idea.code == "not-cleared" and self.passed:
             return self._retried(patch, "backward") if stage is None else None
-        if stage is None or known.bypasses:
+        if stage is None or known.unfinished or known.disturbs(reading):
             return None
         stage = "backward" if idea.code == "stale-weights" else stage
         if stage == "backward" and match and match.name.startswith("step"):
@@ -215,7 +218,7 @@ class Mismatch:
         if self.passed or merit < known.merit:
             return None
         if idea.code == "stale-weights" and suspect.wrong and merit == known.merit:
-            return Outcome((merit, 0.5), False, stage)
+            return Outcome((merit, 0.5), False, stage, decisive=self._is_first(suspect))
         if merit > known.merit:
             sure = fresh or idea.code in _PLAIN
             first = self._is_first(suspect) and is_array(new)

@@ -82,14 +82,10 @@ class Gauge:
             usual = {round(k * c, 6) for k in (1, 2) for c in (1, rate, *network.constants)}
             ratios = {each: abs(self.ratio(claimed, each.known[last])) for each in meant}
             meant = [each for each in meant if round(ratios[each], 6) in usual] or meant
-            # Failing that, code with a sigmoid and no logarithm is after squared error.
+            # Failing that, a sigmoid network with no cross-entropy is after squared error.
             squared = [each for each in self.objectives if each.loss == "squared_error"]
             softmax = bool(network.layers) and "softmax" in (network.layers or [()])[0]
-            if (
-                len(meant) != 1
-                and not softmax
-                and "log(" not in self.wiring.runner.plan.draft.source.text
-            ):
+            if len({each.loss for each in meant}) != 1 and not softmax:
                 meant = squared
             self.objectives = meant or self.objectives
         costs = self.wiring.costs

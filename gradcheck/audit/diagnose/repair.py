@@ -71,7 +71,7 @@ def repair(failure: Failure, runner: Runner, text: Manuscript, settings: Setting
                 steps.append((left[1], step))
                 bench.patch = {**bench.patch, **step.patch}
                 left = _after(left[0], step)
-                budget.work = max(budget.work, _WORK / 4)
+                budget.work = max(budget.work, _WORK * 0.6)
         budget.work = _WORK
         unsure = [i for i, (_, step) in enumerate(steps) if not step.outcome.sure]
         if left and unsure:
@@ -173,6 +173,13 @@ def _unexplained(
             yield error
             continue
         suspect, notes = suspects[0], error.notes
+        if isinstance(goal, Mismatch) and not staged:
+            suspect = goal.symptoms.likeliest(suspects)
+            error = (
+                replace(error, stage=suspect.stage)
+                if suspect.stage in ("forward", "cost")
+                else error
+            )
         if codes and error.code == "wrong-gradient":
             error = replace(error, message="a gradient is still wrong once the above is mended")
         if suspect.wrong and isinstance(goal, Mismatch) and goal.truths.complete:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from gradcheck.audit.bind.bound import bound
 from gradcheck.audit.bind.wiring import Wiring, wire
 from gradcheck.audit.diagnose.bench import Bench
+from gradcheck.audit.diagnose.truths import is_strange
 from gradcheck.audit.diagnose.units import Patch
 from gradcheck.audit.judge.network import Judgement, judge
 from gradcheck.audit.result import Finding
@@ -92,7 +93,7 @@ def _features(judgement: Judgement) -> tuple[int, ...]:
         sum(layer.b is not None for layer in layers),
         bool(network.costs),
         network.wiring.moves,
-        bool(network.masks),
+        bool(network.masks) and not any(map(is_strange, layers)),
         bool(found and found.objective.own and (not model or model.lambd or _is_plain(judgement))),
     )
 

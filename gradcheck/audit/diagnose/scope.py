@@ -123,7 +123,8 @@ class Stopped:
         for node in nodes:
             value, parent = new.value(node), new.parents.get(node)
             blank = isinstance(node, ast.Call) and re.match("zeros|ones|full|empty", callee(node))
-            if is_array(value) and not (blank or isinstance(node, _REFERENCES)):
+            blank = blank or (isinstance(node, _REFERENCES) and np.any(value != 1))
+            if is_array(value) and not blank:
                 if (
                     value.size
                     and np.ptp(value + 0.0) < 1e-13

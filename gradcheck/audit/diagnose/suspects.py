@@ -52,7 +52,8 @@ class Symptoms:
     odd: the parameters whose gradient or step is wrong.
     agrees: whether every gradient is some multiple of the true one.
     update_alone: whether the gradients are right, and only the step is not.
-    bypasses: whether an activation is computed and then not used. Only the forward pass may change.
+    unfinished: whether an activation goes unused, or half of a cross-entropy is missing. The
+        backward pass must then not be bent to fit.
     doubted: the stages that break a law, or that are not plainly the textbook's.
     scaled: the statements whose value is a strange multiple of a true one.
     """
@@ -69,8 +70,16 @@ class Symptoms:
         self.update_alone = bool(base.gradients) and not (odd or negated)
         hidden = judgement.network.layers[0][:-1] if judgement.network.layers else ()
         linear = tuple(f"A{l}:" for l, name in enumerate(hidden, 1) if name == "identity")
-        self.bypasses = any(name.startswith(linear) for name in self.trace.seen)
+        model = gauge.found.objective.model
+        self._halved = bool(
+            model
+            and (model.activations[-1], model.loss) == ("sigmoid", "categorical_cross_entropy")
+        )
+        self.unfinished = self._halved or any(name.startswith(linear) for name in self.trace.seen)
         self.agrees = gauge.is_multiple(base)
+        self._lacks_output = (
+            f"A{len(hidden) + 1}" not in self.trace.seen and not (self.base.cost or 0) > 0
+        )
         self.doubted = {law.stage for law in self.laws} | set(self._doubts())
         self.scaled: set[Unit] = set()
         self._sound: dict[ast.AST, bool] = {}
@@ -83,10 +92,11 @@ class Symptoms:
             not (network.layers and self.wiring.quality[0])
             or "identity" in network.layers[0][: -1 if own else None]
             or any(map(is_strange, layers))
+            or self._lacks_output
             or any(l.b and l.b.sign < 0 and f"b{i}" in self.odd for i, l in enumerate(layers, 1))
         ):
             yield "forward"
-        if own and not model and (network.layers or not self.agrees):
+        if self._halved or (own and not model and (network.layers or not self.agrees)):
             yield "cost"
         elif own and model:
             n = network.sizes[-1]
@@ -113,6 +123,22 @@ class Symptoms:
         if claims[0] or (claims[1] and not base.gradients):
             return "backward"
         return "update" if claims[1] else None
+
+    def disturbs(self, reading: Reading) -> bool:
+        """Tell whether an array that was right has changed. That would move the fault, at best."""
+        new, old = reading.gradients or reading.step, self.base.gradients or self.base.step
+        right = [name for name in old if name not in self.odd and old[name].size > 1]
+        return (
+            bool(self.odd) and not self.update_alone and any(differs(new[k], old[k]) for k in right)
+        )
+
+    def likeliest(self, suspects: list[Suspect]) -> Suspect:
+        """Return whom to blame if no edit helps. An unusual activation may well be meant."""
+        finite = self.base.output is not None and bool(np.isfinite(self.base.output).all())
+        meant = finite and self.wiring.quality[0] and not self.laws and not self.unfinished
+        later = (s for s in suspects if s.stage == "backward" and s.wrong and s.rank < 1)
+        first = suspects[0]
+        return next(later, first) if meant and first.stage == "forward" else first
 
     def suspects(self) -> list[Suspect]:
         """Return every statement that may be at fault, the likeliest first."""
@@ -155,15 +181,21 @@ class Symptoms:
             return None, 1.2
         stage, base, params = self.stage(reading), self.base, self.gauge.case.params
         if stage in ("forward", "cost"):
-            # With no layer recognised, a value is unknown more than it is wrong.
-            unknown = self.agrees if self.wiring.chain else len(self.odd) < len(params)
-            return stage, _UNLIKELY if stage not in self.doubted else 0.5 * unknown + (
-                unknown and not self.wiring.chain
-            )
+            if stage not in self.doubted:
+                return stage, _UNLIKELY
+            # Where no layers were recognised, a value is unknown more than it is wrong.
+            chain = self.wiring.chain
+            if (self.wiring.extra or not (chain and chain.layers[1:])) and len(self.odd) < len(
+                params
+            ):
+                return stage, 0.0 if self.judgement.network.layers or stage == "cost" else 1.5
+            return stage, 0.5 * (self.agrees and not self.judgement.network.layers)
         if not all(np.isfinite(v).all() for v in (*base.gradients.values(), *base.step.values())):
             return stage, 0.0
         pairs = [(reading.step, base.step), (reading.gradients, base.gradients)]
         moved = {name for new, old in pairs for name in old if differs(new[name], old[name])}
+        if stage == "update" and base.gradients and not self.update_alone:
+            return stage, 1.1
         if stage != "update" and not moved & (self.odd or moved):
             return stage, _UNLIKELY if stage else 2 * _UNLIKELY
         if stage != "update" and self.odd and any(params[k].size > 1 for k in moved - self.odd):
@@ -172,7 +204,7 @@ class Symptoms:
             r.first and r.first.value.size > 1 and r.matches for r in self.trace.records
         )
         # One number does not show whether it is only off by a factor.
-        if record.wrong.value.size == 1 and arrays:
+        if record.wrong.value.size == 1 and arrays and self.truths.complete:
             return stage, 1.0
         return stage, 0.5 * (self.agrees and not self.truths.complete)
 
@@ -194,7 +226,9 @@ class Symptoms:
         """Rank a statement with no wrong value: it may count wrongly, or be off by a factor."""
         unit, text = record.unit, record.unit.written.head + record.unit.written.expression
         if "cost" in self.doubted and _OF_A_COST.search(text):
-            return Suspect(unit, 0.1, 0, "cost")
+            return Suspect(unit, -1.0 if self._halved and "log(" in text else 0.1, 0, "cost")
+        if "forward" in self.doubted and " if " in text and not record.matches:
+            return Suspect(unit, -0.1, 0, "forward")
         if not record.matches:
             sized = record.counts and re.search(r"shape|len\(|size", text)
             return Suspect(unit, 0.2 if sized else 1.0 if record.counts or unit.header else 0.8)
@@ -213,6 +247,8 @@ class Symptoms:
                 return Suspect(unit, 0.4, 0, "backward")
             self.scaled.add(unit)
             return Suspect(unit, -0.05, min(strange[0].visit, record.visits - 1), "backward")
+        if match.name == "part" and self._lacks_output:
+            return Suspect(unit, -0.1, 0, "forward")
         if match.name == "loss":
             return Suspect(unit, 0.1 if "cost" in self.doubted else 1.5)
         if "forward" in self.doubted and match.name[0] in "AZ" and match.name != "A0":
@@ -242,9 +278,13 @@ class Symptoms:
         # A wrong value can be a copy, or happen to be a true value of another kind.
         earlier = [(u, visit) for when, u, visit in self.trace.order if when < first.when]
         latest = dict(earlier)
+        proved = {
+            r.unit for r in self.trace.records if any(m.name[0] in "AZ" for m, _ in r.matches)
+        }
         recent = [u for u in dict.fromkeys(u for u, _ in reversed(earlier)) if u is not first.unit]
         for distance, unit in enumerate(recent[:_LOOK_BACK]):
-            yield replace(found[unit], rank=0.6 + 0.1 * distance, visit=latest[unit])
+            if unit not in proved:
+                yield replace(found[unit], rank=0.6 + 0.1 * distance, visit=latest[unit])
             if MASK.search(unit.written.head) and self.truths.complete:
                 yield Suspect(unit, -0.1, latest[unit], "backward", wrong=True)
         for record in self.trace.records:

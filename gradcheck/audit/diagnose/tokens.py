@@ -99,6 +99,19 @@ def masks(here: Stopped) -> Iterator[Idea]:
             yield Idea("wrong-slope", (start - len(head), end - len(head)), new)
 
 
+def targets(here: Stopped) -> Iterator[Idea]:
+    """Shift an index in what is assigned to."""
+    head = here.version.head
+    for found in re.finditer(
+        r"(?<=[\[({])(\w+)(\s*[-+*/%]+\s*\d+)?(?=[\])}])", head * (not here.unit.header)
+    ):
+        start, end = found.span()
+        for text in (found[1], f"{found[1]} - 1", f"{found[1]} + 1"):
+            if text.replace(" ", "") != found[0].replace(" ", ""):
+                new = replace(here.version, head=head[:start] + text + head[end:])
+                yield Idea("wrong-index", (start - len(head), end - len(head)), new)
+
+
 def assignments(here: Stopped) -> Iterator[Idea]:
     """Change `=` to `+=`, `-=` or `*=`, where the target already has a value."""
     if here.evaluate(here.version.head.rpartition("=")[0]) is not FAILED:

@@ -32,7 +32,8 @@ class Match:
 
 def is_strange(layer: Layer) -> bool:
     """Tell whether a layer fits the textbook's family only by a stretch."""
-    scaled = layer.mask is not None and bool(layer.mask.all())
+    mask = layer.mask
+    scaled = mask is not None and (bool(mask.all()) or np.array_equal(mask != 0, layer.Z <= 0))
     return scaled or not 0 < layer.leak < 1 or layer.activation == "tan"
 
 

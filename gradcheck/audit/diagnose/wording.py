@@ -32,6 +32,7 @@ _SAYS = {
     "update-climbs": "this update moves along the gradient, and so climbs the cost",
     "not-updated": "this updates the weights, and nothing updates the biases beside them",
     "uneven-step": "{it} lacks the learning rate that the other steps have",
+    "missing-term": "{it} lacks the term for the labels that are 0",
     "wrong-update": "this update does not step from the parameter's own value",
     "wrong-variable": "{it} reads {part} where it needs another value",
     "wrong-index": "{it} uses the wrong index or range",
