@@ -65,6 +65,8 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
         return False
     if _SLIPS.search(text) and not ("'float'" in text and stack[-1][0].python2):
         return True
+    if "params" in supply.chose and re.search("shape|dimension|size", text):
+        return False
     if lost.for_one or (lost.faithful and not ours and not supply.chose):
         return True
     if error in miss.survey.setup_errors or not miss.survey.products:

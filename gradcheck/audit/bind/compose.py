@@ -13,7 +13,9 @@ from gradcheck.audit.load import Source
 
 _BACKWARD = re.compile(r"(?i)back|grad|propagate$|bprop|bp$|deriv")
 _FORWARD = re.compile(r"(?i)forward|fprop|feed|fwd")
-_INITIAL = re.compile(r"(?i)init|build|create|make|setup|compile|rand")
+_PREDICT = re.compile(r"(?i)^(predict|__call__|think|query|output|run)")
+_PER_ARRAY = re.compile(r"(.+_|d)[Wwb]\d")
+_INITIAL = re.compile(r"(?i)reset|init|build|create|make|setup|compile|rand")
 _UPDATE = re.compile(r"(?i)update|step|descen|apply")
 _ASIDE = re.compile(r"(?i)check|test|numeric|approx|plot|predict|accura|evaluat")
 _PASSED: tuple[Role | None, ...] = ("params", "cache", "output", "grads", None)
@@ -50,7 +52,7 @@ def drivers(
             for d in final
             if d is not goal
             and (d.source is source or d.name in known)
-            and not _ASIDE.search(d.name)
+            and not _ASIDE.search(d.name.removeprefix("predict"))
             and (d.owner is None or d.owner is goal.owner or _is_base(d, goal))
         ]
         written = set()
@@ -79,8 +81,13 @@ def _may_differentiate(outline: Outline, definition: Definition) -> bool:
     ):
         return False
     hands_out = any(role(name) == "grads" for name in _returned(definition))
-    named = _BACKWARD.search(definition.name) or role(definition.name) == "cost"
-    return bool(named or hands_out or outline.trains(definition.node))
+    named = re.search(f"(?i)cost|loss|objective|{_BACKWARD.pattern[4:]}", definition.name)
+    return bool(
+        _PER_ARRAY.fullmatch(definition.name)
+        or named
+        or hands_out
+        or outline.trains(definition.node)
+    )
 
 
 def _returned(definition: Definition) -> list[str]:
@@ -141,26 +148,52 @@ class _Script:
         if (
             start
             and start.node not in reached
-            and (wants & set(_PASSED) or start.owner or not wants)
+            and (wants & set(_PASSED) or start.owner or not wants or self._siblings())
         ):
             self._call(start, self.setup, sizes=True)
-        forward = self._best(_FORWARD, lambda d: bool(self.outline.closure(d.node).products))
-        inside = any(_FORWARD.search(d.name) for d in self.outline.reach(goal.node))
-        if forward and not inside and not self._call(forward, self.block):
+        forward = self._forward() if self._wants_forward() else None
+        if forward and not self._call(forward, self.block):
             return False
         cost = self._best(re.compile("(?i)cost|loss"), lambda d: not _BACKWARD.search(d.name))
         if (
             cost
-            and forward
+            and (forward or self._siblings())
             and not any(role(d.name) == "cost" for d in self.outline.reach(goal.node))
         ):
             self._call(cost, self.block)
-        if not self._call(goal, self.block):
+        if not all(self._call(each, self.block) for each in (goal, *self._siblings())):
             return False
         update = self._best(_UPDATE, lambda d: self._only_updates(d))
         if update and not self._steps(goal):
             self._call(update, self.block)
         return True
+
+    def _forward(self) -> Definition | None:
+        def multiplies(definition: Definition) -> bool:
+            return bool(self.outline.closure(definition.node).products)
+
+        return self._best(_FORWARD, multiplies) or self._best(_PREDICT, multiplies)
+
+    def _wants_forward(self) -> bool:
+        """A goal that loops over inputs and labels is first tried alone."""
+        goal = self.goal
+        if any(
+            _FORWARD.search(d.name) or _PREDICT.search(d.name)
+            for d in self.outline.reach(goal.node)
+        ):
+            return False
+        wants = {role(name) for name in self._required(goal)}
+        loops = any(isinstance(node, ast.For | ast.While) for node in goal.node.body)
+        whole = loops and self.outline.trains(goal.node) and wants & {"x", "pairs"}
+        return bool(self.rank or not whole or wants & {"cache", "output"})
+
+    def _siblings(self) -> list[Definition]:
+        """Return the goal's like, where there is a function for each array: `J_W1`, `J_b1`..."""
+        if not (named := _PER_ARRAY.fullmatch(self.goal.name)):
+            return []
+        return [
+            d for d in self.peers if d.name.startswith(named[1]) and _PER_ARRAY.fullmatch(d.name)
+        ]
 
     def _steps(self, goal: Definition) -> bool:
         return any(_UPDATE.search(d.name) for d in self.outline.reach(goal.node))
@@ -210,6 +243,8 @@ class _Script:
         arguments = []
         for name in required + optional:
             found = f"{guessed[name]}_" if name in guessed else self._value(name)
+            if words := self.outline.words().get(name):  # the rest are tried as options
+                found = repr(words[0])
             if (
                 not found
                 and definition is self.goal
@@ -241,7 +276,12 @@ class _Script:
             self.bound[name.lower()] = f"{name}_"
             keyed = re.search(rf"\b{name}\[['\"]", self.goal.source.text)
             self.roles.setdefault("params", f"{name}_")
-            self.setup.append(f"{name}_ = course_parameters({'parameters' if keyed else name!r})")
+            rows = ", keepdims=True" * bool(
+                re.search(r"keepdims ?= ?True(?!.*\[0\])", self.goal.source.text)
+            )
+            self.setup.append(
+                f"{name}_ = course_parameters({'parameters' if keyed else name!r}{rows})"
+            )
             return f"{name}_"
         return None if meant in _PASSED else f"{name}_"
 
@@ -255,6 +295,7 @@ class _Script:
         for position, name in enumerate(names):
             meant = role(name) if role(name) in (*_PASSED[:-1], "cost") else usual[position]
             meant = usual[position] if len(names) == 1 and usual[0] else meant
+            name = definition.name if _PER_ARRAY.fullmatch(definition.name) else name
             variable = self.bound.get(name.lower()) or f"{name or meant or 'value'}_"
             if meant == "params" and len(names) == 1:
                 variable = self.roles.get("params", variable)

@@ -13,9 +13,10 @@ from gradcheck.audit.bind.instrument import Site, callee
 from gradcheck.audit.bind.monitor import Event, Trial
 from gradcheck.audit.bind.output import Output
 from gradcheck.audit.bind.probe import Probe, place
-from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.roles import words
 from gradcheck.subject import Array
 
+_COST = re.compile(r"cost|loss|objective|^j($|_)")
 _BOOKKEEPING = re.compile(r"(?i)prev|old|last|best|min(?!i)|smooth|diff|delta|change|running|ema")
 
 
@@ -189,4 +190,4 @@ def _chosen(moved: list[_Moved], *, logarithmic: bool) -> tuple[Event, tuple[flo
 
 def _is_called_cost(site: Site) -> bool:
     names = (site.function or "",) if site.kind == "return" else site.names
-    return site.kind != "part" and any(role(name) == "cost" for name in names)
+    return site.kind != "part" and any(_COST.search(words(name)) for name in names)

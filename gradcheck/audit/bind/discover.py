@@ -13,7 +13,7 @@ from gradcheck.audit.bind.wiring import Wiring, wire
 from gradcheck.audit.load import Source
 
 _MOST_NETWORKS, _MOST_SEARCHES = 12, 40
-_SWITCHED_ON = {"penalty": 0.7, "keep": 0.75, "drop": 0.25}
+_SWITCHED_ON = {"penalty": 0.625, "keep": 0.6875, "drop": 0.3125}  # unlike any author's own setting
 
 
 @dataclass
@@ -140,13 +140,8 @@ def variants(wiring: Wiring, seed: int) -> Iterator[tuple[str, str, Wiring]]:
 
 def _alternatives(wiring: Wiring, word: str) -> list[str]:
     """Return the other words that the code compares with whatever it compares with `word`."""
-    outline, plan = wiring.runner.program.outline, wiring.runner.plan
-    groups: dict[str, set[str]] = {}
-    for comparison in outline.closure(*plan.setup, *plan.draft.block).comparisons:
-        constants = (n for n in ast.walk(comparison.comparators[0]) if isinstance(n, ast.Constant))
-        words = {constant.value for constant in constants if isinstance(constant.value, str)}
-        groups.setdefault(last_name(comparison.left), set()).update(words)
-    return sorted({other for words in groups.values() if word in words for other in words} - {word})
+    groups = wiring.runner.program.outline.words().values()
+    return sorted({other for words in groups if word in words for other in words} - {word})
 
 
 def _is_apt(base: Wiring, other: Wiring) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gradcheck.audit.bind.forms import Coding, Form, Layout
 from gradcheck.audit.bind.plans import Plan
+from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.state import as_array
 from gradcheck.audit.bind.wiring import Miss
 
@@ -95,7 +96,11 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     error = str(survey.error or next(iter(survey.setup_errors), ""))
     told = [int(n) for n in re.findall(r"\d+", error)[:8] if int(n) > 1]
     slots = [slot for watched in list(survey.rounds.values())[:2] for slot in watched.slots]
-    numbers = [slot.held for slot in slots if type(slot.held) is int]
+    numbers = [
+        slot.held
+        for slot in slots
+        if type(slot.held) is int and role(slot.name) not in ("epochs", "seed", "index")
+    ]
     text = miss.runner.plan.draft.source.text
     written = [int(n) for n in re.findall(r"(?i)(?:batch\w* ?= ?|range\((?:0, ?)?)(\d+)", text)]
     written = [n for n in written if form.m < n <= 512]
@@ -132,7 +137,10 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         if form.layout == "rows":  # what goes in one example at a time is often a column
             yield from (replace(form, layout=layout) for layout in ("stack", "row-stack"))
         if "sizes" in chosen:
-            yield from (replace(form, hidden=hidden) for hidden in _DEPTHS)
+            yield from (
+                replace(form, hidden=hidden)
+                for hidden in (*_DEPTHS, *((n - 1,) for n in told[1:3]))
+            )
         yield replace(form, m=1)
         sizes = [m for m in _some([*told, form.n_y + 3, *numbers, *written], 8) if m <= 512]
         yield from (replace(form, m=m) for m in sizes)

@@ -48,6 +48,12 @@ class _Offer:
     transposed: bool = False
 
 
+def named_gradient(probe: Probe, parameter: str) -> Array | None:
+    """Return the array that is handed out under the name of a parameter's gradient."""
+    offers = (offer for offer in _offers(probe) if offer.handed)
+    return next((offer.value for offer in offers if _belongs(offer.name, parameter)), None)
+
+
 def find_gradients(probe: Probe) -> Gradients | None:
     """Return an array for every slot, or None if some slot has none."""
     offers = list(_offers(probe))
@@ -131,6 +137,8 @@ def _name(site: Site, event: Event) -> str:
     if site.kind != "return":
         return site.names[0]
     node, path = site.node.value, event.path
+    if not path and (array := re.search(r"(?<=[_d])[Wwb]\d$", site.function or "")):
+        return f"d{array[0]}"
     if path and isinstance(path[0], int) and path[0] < len(getattr(node, "elts", ())):
         node, path = node.elts[path[0]], path[1:]
     return label((last_name(node), *path))

@@ -230,9 +230,10 @@ class Survey(Monitor):
         """The call graph misses what is called through a variable, so outer loops always may."""
         if depth > 6 or len(self.open) < depth - 1:
             return False
-        node = self.sites[site].node
+        node, ours = self.sites[site].node, not self.sites[site].source.lines
         return (
-            not node.lineno
+            ours
+            or not node.lineno
             or self.trains(node)
             or (depth == 2 and not self.products and _is_long(node))
         )

@@ -245,6 +245,20 @@ class Outline:
             self._trains[nodes] = bool(self.closure(*nodes).updates) and self.propagates(*nodes)
         return self._trains[nodes]
 
+    def words(self) -> dict[str, list[str]]:
+        """Return the words that each variable is compared with: the settings of an option."""
+        found: dict[str, dict[str, None]] = {}
+        for test in (c for tree in self.trees.values() for c in self.facts(tree).comparisons):
+            constants = (
+                n.value for n in ast.walk(test.comparators[0]) if isinstance(n, ast.Constant)
+            )
+            words = dict.fromkeys(value for value in constants if isinstance(value, str))
+            left = test.left.func if isinstance(test.left, ast.Call) else test.left  # name.lower()
+            left = left.value if left is not test.left and isinstance(left, ast.Attribute) else left
+            if words:
+                found.setdefault(last_name(left), {}).update(words)
+        return {name: list(words) for name, words in found.items()}
+
     def is_class(self, name: str) -> bool:
         """Tell whether the author defines a class of this name."""
         return any(isinstance(d.node, ast.ClassDef) for d in self.definitions.get(name, ()))

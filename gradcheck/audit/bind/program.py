@@ -29,6 +29,7 @@ def _open(path: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Absent:
 _BUILTINS = {
     "print": lambda *args, **kwargs: None,
     "len": lambda value: value.hinted("len") if isinstance(value, Absent) else len(value),
+    "vars": lambda value: value if isinstance(value, Absent) else vars(value),
     "open": _open,
     "xrange": range,
     "display": Absent("display"),

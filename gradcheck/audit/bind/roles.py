@@ -39,7 +39,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("momentum", r"momentum|^mu$|^beta$"),
     ("rate", r"^(?!.*decay).*learn(ing)?_?(rate|r$|coef|factor|step)|^l_rate$|^step_?size$"),
     ("rate", r"^(lr|eta|alpha|alfa|rate|lrate|tasa|init_lr|lr_rate)$"),
-    ("rate", r"^(?!.*(decay|err|acc|split)).*_rate$|^(lr|rate)_"),
+    ("rate", r"^(?!.*(decay|err|acc|split)).*_rate$|^(lr|rate)_(?!.*(cost|loss|decay))"),
     ("batch", r"batch_?(size|sz|len)|^bs$|size_(of_)?(mini_?)?batch|^mb_size$"),
     ("epochs", r"epochs?($|_)|epocas|epoches|(^|_)(max)?iter(s|ations?)?($|_)|passes|^niter"),
     ("epochs", _word("steps|itr|itrs|loops|cycles|rounds")),

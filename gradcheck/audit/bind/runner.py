@@ -1,9 +1,10 @@
 """Run a plan from the top. Every run builds the program's state afresh, so none leaks."""
 
+import copy
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from gradcheck.audit.bind.forms import Form
 from gradcheck.audit.bind.monitor import Lap, Monitor, Stop, Survey, Taps, Trial, reseed
 from gradcheck.audit.bind.plans import Plan
 from gradcheck.audit.bind.program import Program
-from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.roles import Role, role
 from gradcheck.audit.bind.supply import DATA, Options, Supply
 from gradcheck.subject import Array
 
@@ -34,6 +35,12 @@ class Runner:
             Survey(self.program.sites, self._supply(X, Y), self.program.outline.trains)
         )
 
+    def as_written(self) -> Survey:
+        """Run on the data that the script itself makes."""
+        supply = self._supply(*self.form.draw(0))
+        survey = Survey(self.program.sites, supply, self.program.outline.trains)
+        return self._run(survey, copy.deepcopy(self.plan.samples))
+
     def trial(
         self,
         lap: Lap,
@@ -54,7 +61,7 @@ class Runner:
     def _supply(self, X: Array, Y: Array) -> Supply:
         return Supply(self.form, X, Y, self.options, everywhere=not self.plan.data)
 
-    def _run(self, monitor: Watcher) -> Watcher:
+    def _run(self, monitor: Watcher, samples: Mapping[Role, Any] | None = None) -> Watcher:
         program, plan, supply = self.program, self.plan, monitor.supply
         assert supply is not None
         source = plan.draft.source
@@ -62,7 +69,10 @@ class Runner:
         scope["course_parameters"] = supply.parameters
         for name in plan.holes:
             scope.setdefault(name, supply.fill(name, Absent(f"`{name}`")))
-        data = {name: supply.fill(name, None, meant) for name, meant in plan.data.items()}
+        data = {
+            name: samples[meant] if samples else supply.fill(name, None, meant)
+            for name, meant in plan.data.items()
+        }
         scope.update(data)
         program.watch(monitor)
         reseed()

@@ -27,7 +27,7 @@ class Lost:
     """A plan that no form makes run. `misses` come furthest first."""
 
     misses: list[Miss]
-    faithful: bool  # the furthest was on data of exactly the author's own shapes
+    faithful: bool  # it crashes on the author's own data too
     for_one: bool = False  # it runs on one example, though the author hands it all of them at once
 
 
@@ -58,6 +58,9 @@ def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiri
         spent += 1 + min(sum(slot.value.size for slot in slots) / 3e5 + found.survey.laps / 1000, 3)
         if isinstance(found, Wiring):
             found = _tidied(replace(found, faithful=form in own), seed)
+            if _is_junk(found):
+                misses.append(Miss(found.runner, found.survey, 0))
+                continue
             best = found if best is None or _is_better(found, best) else best
             narrow = form.m == 1 and form.layout != "single" and form not in own
             if (all(found.quality) and not narrow) or (form in own and found.quality[0]):
@@ -72,6 +75,8 @@ def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiri
             found = Miss(replace(found.runner, form=form), found.survey, progress, n_y)
         else:
             misses.append(found)
+            if form in own and found.survey.error and not best and _crashes_as_written(found):
+                return Lost([found], faithful=True)
             # An error that says nothing of sizes, and that other forms meet too, will not go away.
             error = str(found.survey.error or "")
             if error and not re.search("shape|dim|size|ind(ex|ices)", error):
@@ -97,14 +102,35 @@ def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiri
         return Lost([whole], faithful=False, for_one=True)
     if best:
         return best
-    misses.sort(
-        key=lambda miss: (
-            miss.runner.form.n_y not in (miss.n_y or [miss.runner.form.n_y]),
-            -miss.progress,
-            miss.runner.form not in own,
-        )
-    )
-    return Lost(misses, misses[0].runner.form in own)
+    return Lost(_furthest_first(misses), faithful=False)
+
+
+def _furthest_first(misses: list[Miss]) -> list[Miss]:
+    """Sort misses, with those last that only a coincidence of sizes carried along."""
+    rounds = misses[0].survey.rounds.values()
+    widths = {size for watched in rounds for slot in watched.slots for size in slot.value.shape}
+    widths -= {misses[0].runner.form.m, 1}
+
+    def order(miss: Miss) -> tuple[bool, int]:
+        form = miss.runner.form
+        return form.m in widths or form.n_y not in (miss.n_y or [form.n_y]), -miss.progress
+
+    return sorted(misses, key=order)
+
+
+def _crashes_as_written(miss: Miss) -> bool:
+    """Tell whether the author's own data meets the same error as ours of its shapes."""
+    survey = miss.runner.as_written()
+    whole = survey.supply and not survey.supply.chose and not survey.setup_errors
+    return bool(whole) and str(survey.error) == str(miss.survey.error)
+
+
+def _is_junk(wiring: Wiring) -> bool:
+    """Tell a run that only broadcasting let through from a network that we do not recognise."""
+    form = wiring.runner.form
+    widths = {size for value in wiring.probe.values for size in value.shape}
+    odd = form.n_x == 1 or form.m in widths or wiring.broadcast or not wiring.costs
+    return not wiring.quality[0] and not wiring.chain and bool(odd)
 
 
 def _whole_batch(wiring: Wiring, m: int, seed: int) -> Miss | None:

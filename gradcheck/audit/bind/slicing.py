@@ -36,6 +36,8 @@ def needed(
         name, limit = waiting.pop()
         if name in given:
             continue
+        if name in ("globals", "eval"):  # any function may be meant
+            waiting += [(other, limit) for other in outline.definitions if other != name]
         positions = [p for p in changes.get(name, ()) if len(after) <= p < limit]
         if not positions:
             later = [p for p in changes.get(name, ()) if isinstance(script[p], _REPLACING)]

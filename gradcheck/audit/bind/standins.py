@@ -1,5 +1,6 @@
 """What a submission gets when it imports something that is not its own."""
 
+import argparse
 import importlib
 import sys
 from collections.abc import Iterator
@@ -103,6 +104,22 @@ class _Progress:
         return None
 
 
+class _Arguments(argparse.ArgumentParser):
+    """A command line on which nothing was typed. What has no default is absent."""
+
+    def parse_args(self, *args: Any, **kwargs: Any) -> Any:
+        found = {}
+        for action in self._actions:
+            default = (
+                action.default
+                if action.default is not None
+                else next(iter(action.choices or ()), None)
+            )
+            needed = default is None and (action.required or action.type is not None)
+            found[action.dest] = Absent(f"the argument {action.dest}") if needed else default
+        return argparse.Namespace(**found)
+
+
 def _softmax(x: Any, axis: int | None = None) -> Any:
     return np.exp(x - _logsumexp(x, axis, keepdims=True))
 
@@ -179,6 +196,7 @@ def library(name: str) -> Any:
                 rvs=lambda size: loc + scale * np.random.uniform(-1, 1, size)  # noqa: NPY002
             )
         },
+        "argparse": {"ArgumentParser": _Arguments, "Namespace": argparse.Namespace},
         "sklearn": {},
         "sklearn.utils": {"shuffle": _unshuffled},
         "sklearn.model_selection": {"train_test_split": _unsplit},

@@ -136,15 +136,17 @@ class Supply:
             return True
         return self.turn(name, value) if options or type(value) is not str else value
 
-    def parameters(self, name: str) -> Any:
+    def parameters(self, name: str, *, keepdims: bool = False) -> Any:
         """Return parameters in the course's shapes, for code that has no initialiser."""
         self.chose |= {"sizes", "params"}
         sizes = (self.form.n_x, *(self._widths.values() or self.form.hidden), self.form.n_y)
         rng = np.random.default_rng(0)
         made = {key: rng.normal(size=shape) for key, shape in course_shapes(sizes).items()}
         joined = [np.hstack([made[f"b{l}"], made[f"W{l}"]]) for l in range(1, len(sizes))]
-        if self.form.layout != "columns":
-            made = {key: v.T.copy() if key[0] == "W" else v.ravel() for key, v in made.items()}
+        if self.form.layout not in ("columns", "stack"):
+            made = {
+                k: v.T.copy() if k[0] == "W" or keepdims else v.ravel() for k, v in made.items()
+            }
         if name in ("w", "W", "weights") or (name == "theta" and not self.form.hidden):
             return rng.normal(size=(self.form.n_x, self.form.n_y))
         if name in ("b", "bias"):
@@ -153,7 +155,7 @@ class Supply:
             return joined[(int(numbered[1]) - 1) % len(joined)]
         if re.search(r"(?i)theta|^nn_?|flat|vec|unroll", name):
             return np.concatenate([matrix.ravel() for matrix in joined])
-        return made.get(name, made)
+        return made.get(name.replace("w", "W").replace("B", "b"), made)
 
 
 def _measured(absent: Absent) -> Role | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradcheck.audit.bind.chain import OWN, Block, Chain, Index, Layer, recognise
 from gradcheck.audit.bind.costs import Cost, find_costs
-from gradcheck.audit.bind.handout import Gradients, find_gradients
+from gradcheck.audit.bind.handout import Gradients, find_gradients, named_gradient
 from gradcheck.audit.bind.monitor import Event, Lap, Round, Survey
 from gradcheck.audit.bind.output import Output, OutputFinder
 from gradcheck.audit.bind.probe import Probe, drawn, place
@@ -212,6 +212,12 @@ def _explore(
             return None
         rest = [i for i in range(len(slots)) if i not in chained and (moved[i] or not any(moved))]
         extra = [i for i in rest if _influences(probe, output, i)]
+    if chain and last:
+        extra += [
+            i
+            for i in range(len(slots))
+            if i not in {*chained, *extra} and _is_forgotten(probe, chain, i)
+        ]
     kept = sorted({*chained, *extra})
     if not kept or (chain and not last and not extra):
         return None
@@ -245,6 +251,18 @@ def _forward(probe: Probe) -> tuple[Chain | None, Output | None]:
                 return replace(chain, layers=(*chain.layers[:-1], last)), output
     other, own = finder.other(chain and chain.layers[-1])
     return replace(chain, layers=(*chain.layers[:-1], own)) if chain and own else chain, other
+
+
+def _is_forgotten(probe: Probe, chain: Chain, position: int) -> bool:
+    """Tell whether a slot is a bias that gets a gradient, though the forward pass leaves it out."""
+    slot = probe.lap.slots[position]
+    if not _is_bias(slot) or all(l.b or len(l.Z) != slot.value.size for l in chain.layers):
+        return False
+    after = (probe.trial.after or probe.values)[position]
+    return (
+        not np.array_equal(after, probe.values[position])
+        or np.any(named_gradient(probe, slot.name)).item()
+    )
 
 
 def _influences(probe: Probe, output: Output, position: int) -> bool:
