@@ -136,6 +136,9 @@ class Mismatch:
             )
         if type(old) is int:
             return None if type(new) is not int else 0.0 if new == self.m else 1.0
+        if reshaped and not self.truths.complete and is_array(new):
+            fits = any(self.gauge.case.params[name].size == new.size for name in self.symptoms.odd)
+            return 0.0 if fits and not idea.wild else None
         if reshaped and not match:
             return 2 * _WAIT if suspect.wrong and not idea.wild else None
         if self.truths.complete and idea.code == "wrong-variable" and self._is_first(suspect):
@@ -149,7 +152,9 @@ class Mismatch:
         outcome = self._attempt(suspect, idea, new)
         self.bench.rest()
         if outcome is None and self._is_first(suspect) and self._mends_a_part(here, idea):
-            return Outcome((self.symptoms.merit, 0.2), False, suspect.stage)
+            self.bench.install({suspect.unit: idea.version}, suspect.unit)
+            runs = self.gauge.read() is not None
+            return Outcome((self.symptoms.merit, 0.2), False, suspect.stage) if runs else None
         return None if outcome and here.is_voided_by(idea) else outcome
 
     def _is_first(self, suspect: Suspect) -> bool:
@@ -195,7 +200,12 @@ class Mismatch:
                 hopeful = mends or (hopeful and bool(self.judgement.network.layers))
             slip = mends and idea.code in _SLIPS
             outcome = self._retried(patch, stage, slip=slip) if hopeful else None
-            return outcome if outcome and (outcome.whole or stage in known.doubted) else None
+            return (
+                outcome
+                if outcome
+                and (outcome.whole or mends or (stage == "cost" and stage in known.doubted))
+                else None
+            )
         if idea.code == "not-cleared" and self.passed:
             return self._retried(patch, "backward") if stage is None else None
         if stage is None or known.unfinished or known.disturbs(reading):
@@ -230,7 +240,7 @@ class Mismatch:
                 decisive=(first and fresh) or idea.code == "not-updated",
             )
         if fresh and trace(self.bench, self.gauge, self.truths).depth > known.trace.depth:
-            return Outcome((merit, 0), False, stage, sure=self._is_first(suspect))
+            return Outcome((merit, 0), False, stage, sure=False)
         return None
 
     def _retried(self, patch: Patch, stage: Stage, *, slip: bool = False) -> Outcome | None:

@@ -85,7 +85,8 @@ class Gauge:
             # Failing that, a sigmoid network with no cross-entropy is after squared error.
             squared = [each for each in self.objectives if each.loss == "squared_error"]
             softmax = bool(network.layers) and "softmax" in (network.layers or [()])[0]
-            if len({each.loss for each in meant}) != 1 and not softmax:
+            unsaid = bool(meant) or "log(" not in self.wiring.runner.plan.draft.source.text
+            if len({each.loss for each in meant}) != 1 and unsaid and not softmax:
                 meant = squared
             self.objectives = meant or self.objectives
         costs = self.wiring.costs

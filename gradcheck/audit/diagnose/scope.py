@@ -1,7 +1,6 @@
 """One expression of the author's, stopped where it runs, with all that it could refer to."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -122,8 +121,8 @@ class Stopped:
         new, nodes = self.around(idea)
         for node in nodes:
             value, parent = new.value(node), new.parents.get(node)
-            blank = isinstance(node, ast.Call) and re.match("zeros|ones|full|empty", callee(node))
-            blank = blank or (isinstance(node, _REFERENCES) and np.any(value != 1))
+            blank = isinstance(node, ast.Call) and callee(node).startswith(("zeros", "ones"))
+            blank = blank or (isinstance(node, _REFERENCES) and bool(np.any(value != 1)))
             if is_array(value) and not blank:
                 if (
                     value.size

@@ -137,7 +137,7 @@ class Symptoms:
         finite = self.base.output is not None and bool(np.isfinite(self.base.output).all())
         meant = finite and self.wiring.quality[0] and not self.laws and not self.unfinished
         later = (s for s in suspects if s.stage == "backward" and s.wrong and s.rank < 1)
-        first = suspects[0]
+        first = next((s for s in suspects if s.wrong or s.stage != "forward"), suspects[0])
         return next(later, first) if meant and first.stage == "forward" else first
 
     def suspects(self) -> list[Suspect]:
@@ -177,6 +177,8 @@ class Symptoms:
         assert record.wrong is not None
         if self._is_sound(record.unit):
             return None, 2.6
+        if (match := self.truths.match(record.wrong.value)) and match.name.startswith("slope"):
+            return "backward", 0.0  # a multiple of a slope, though two such may cancel
         if (reading := self.gauge.read(taps=nudged(record.wrong))) is None:
             return None, 1.2
         stage, base, params = self.stage(reading), self.base, self.gauge.case.params
@@ -285,7 +287,7 @@ class Symptoms:
         for distance, unit in enumerate(recent[:_LOOK_BACK]):
             if unit not in proved:
                 yield replace(found[unit], rank=0.6 + 0.1 * distance, visit=latest[unit])
-            if MASK.search(unit.written.head) and self.truths.complete:
+            if MASK.search(unit.written.head) and self.truths.complete and not self._is_sound(unit):
                 yield Suspect(unit, -0.1, latest[unit], "backward", wrong=True)
         for record in self.trace.records:
             for match, event in record.matches:

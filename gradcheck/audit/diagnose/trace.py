@@ -17,7 +17,7 @@ from gradcheck.audit.diagnose.readings import Gauge
 from gradcheck.audit.diagnose.truths import VISITS, Match, Truths
 from gradcheck.audit.diagnose.units import Unit
 
-_BLANK, _ARITHMETIC = re.compile("zeros|ones|full|empty"), re.compile(r"[-+*/%<>=]")
+_BLANK, _ARITHMETIC = re.compile("zeros|ones|full"), re.compile(r"[-+*/%<>=]")
 
 
 @dataclass(eq=False)
@@ -84,6 +84,8 @@ def trace(bench: Bench, gauge: Gauge, truths: Truths) -> Trace:
             continue
         if value.size <= 1 and place(event) not in probe.on_parameters:
             found.counts = True
+            continue
+        if "empty" in found.unit.written.expression:  # whatever was in the memory
             continue
         at_place = place(event)
         labels = at_place in probe.on_labels and at_place not in probe.on_parameters

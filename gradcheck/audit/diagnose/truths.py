@@ -91,7 +91,12 @@ class Truths:
                 yield "part", np.exp(shifted).sum(axis=0)
             yield from (
                 ("part", each)
-                for each in (1.0 * (Z > 0), 1.0 * (Z <= 0), np.exp(-Z), 1 + np.exp(-Z))
+                for each in (
+                    (Z > 0).astype(float),
+                    (Z <= 0).astype(float),
+                    np.exp(-Z),
+                    1 + np.exp(-Z),
+                )
             )
             open_ended = (
                 layer.activation in (OWN, "identity") or layer.A is None or is_strange(layer)

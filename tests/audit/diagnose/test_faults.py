@@ -1,3 +1,4 @@
+import re
 import time
 
 import pytest
@@ -95,7 +96,6 @@ def line_of(text, part):
         ("1 / (1 + np.exp(-z))", "1 / 1 + np.exp(-z)", None, "forward"),
         ("sigmoid(W2 @ A1", "sigmoid(W2 @ Z1", "wrong-variable", "forward"),
         ("np.log(A2) + (1 - Y)", "np.log(A2) - (1 - Y)", None, "cost"),
-        ("np.zeros((n_h", "np.zero((n_h", "wrong-name", "initialiser"),
         ("np.tanh(Z1)", "np.tanh(Z_1)", "wrong-name", "forward"),
         ("dZ1 @ X.T", "dZ1 @ X", "wrong-transpose", "backward"),
     ],
@@ -120,6 +120,43 @@ def test_one_slip_on_two_lines_is_one_finding():
     text = NET.replace("keepdims=True) / m", "keepdims=True)")
     [finding] = errors(text)
     assert finding.code == "missing-mean"
+    assert fixed(text, [finding]) == NET
+
+
+def test_a_symmetric_start_is_drawn_at_random():
+    text = re.sub(r"np.random.randn(\(.*\)) \* 0.1", r"np.zeros(\1)", NET)
+    [finding] = errors(text)
+    assert (finding.code, finding.stage, finding.line) == ("symmetric-units", "initialiser", 7)
+    assert errors(fixed(text, [finding]), hints="verdict") == []
+
+
+def test_a_mask_that_never_applies_is_mended_in_its_target():
+    right = NET.replace("np.tanh(Z1)", "np.maximum(Z1, 0)")
+    right = right.replace(" * (1 - A1 ** 2)", "\n    dZ1[A1 <= 0] = 0")
+    text = right.replace("A1 <= 0", "A1 < 0")
+    [finding] = errors(text)
+    assert finding.source[slice(*finding.span)] == "<"
+    assert fixed(text, [finding]) == right
+
+
+def test_a_right_slope_given_the_wrong_value_blames_its_caller():
+    right = NET.replace("(1 - A1 ** 2)", "slope(Z1)")
+    right = right.replace("def init", "def slope(z):\n    return 1 - np.tanh(z) ** 2\n\ndef init")
+    text = right.replace("slope(Z1)", "slope(A1)")
+    assert fixed(text, errors(text)) == right
+
+
+def test_biases_that_are_never_updated_get_their_step():
+    text = re.sub(r" +b\d -= .*\n", "", NET)
+    [finding] = errors(text)
+    assert (finding.code, finding.stage) == ("not-updated", "update")
+    assert fixed(text, [finding]) == NET
+
+
+def test_half_a_cross_entropy_is_completed_and_the_gradients_left_alone():
+    text = NET.replace(" + (1 - Y) * np.log(1 - A2)", "")
+    [finding] = errors(text)
+    assert (finding.code, finding.stage) == ("missing-term", "cost")
     assert fixed(text, [finding]) == NET
 
 
