@@ -10,6 +10,7 @@ import shutil
 import statistics
 import tempfile
 import time
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ from gradcheck.audit.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 SUBMISSIONS = ROOT / "tests" / "data" / "submissions"
-PLANTED, TIMED = 500, 25
+PLANTED, TIMED = 500, 21
 # Arrays of floats refuse these at once, so such mutants would only flatter the figures.
 BITWISE = ("BitOr", "BitAnd", "BitXor", "RShift", "LShift", "Invert")
 
@@ -98,7 +99,8 @@ def _seconds(path: Path, hints: str) -> float:
     times = []
     for level in ("verdict", hints):
         submission, start = read(path), time.process_time()
-        evidence(submission, Settings(hints=level))
+        with warnings.catch_warnings(action="ignore"):
+            evidence(submission, Settings(hints=level))
         times.append(time.process_time() - start)
     return times[1] - times[0]
 

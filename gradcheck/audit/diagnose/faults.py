@@ -3,9 +3,11 @@
 import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from types import FrameType
 from warnings import catch_warnings
 
 import numpy as np
@@ -155,8 +157,10 @@ def _within(seconds: float) -> Iterator[None]:
         yield
         return
 
-    def late(*_: object) -> None:
-        raise _Late
+    def late(_: int, frame: FrameType | None) -> None:
+        # Once the search has been left, nothing would catch it.
+        if any(each.f_code is _mend.__code__ for each, _ in traceback.walk_stack(frame)):
+            raise _Late
 
     handler = signal.signal(signal.SIGALRM, late)
     earlier = signal.setitimer(signal.ITIMER_REAL, max(seconds, 1e-3), 0.2)

@@ -166,7 +166,11 @@ class Mismatch:
             return False
 
         def names(where: Stopped) -> set[str]:
-            values = (where.value(node) for node in where.nodes if node not in where.references)
+            values = (
+                where.value(node)
+                for node in where.nodes
+                if node not in (*where.references, where.root)
+            )
             matches = (self.truths.match(v) for v in values if is_array(v) and v.size > 1)
             return {m.name for m in matches if m and m.name.startswith(("dA", "slope"))}
 
@@ -198,6 +202,8 @@ class Mismatch:
                 hopeful &= bool(self.judgement.network.layers)  # it would cancel a wrong output
             if stage == "forward" and idea.code in ("wrong-function", "extra-factor"):
                 hopeful = mends or (hopeful and bool(self.judgement.network.layers))
+            if stage == "forward" and self.judgement.network.subject.dropout:
+                hopeful &= idea.code in _SLIPS or bool(self.judgement.network.layers)  # keep masks
             slip = mends and idea.code in _SLIPS
             outcome = self._retried(patch, stage, slip=slip) if hopeful else None
             return (
@@ -231,7 +237,11 @@ class Mismatch:
             return Outcome((merit, 0.5), False, stage, decisive=self._is_first(suspect))
         if merit > known.merit:
             sure = fresh or idea.code in _PLAIN
-            first = self._is_first(suspect) and is_array(new)
+            first = (
+                self._is_first(suspect)
+                and bool(match and self.truths.is_usual(match))
+                and is_array(new)
+            )
             return Outcome(
                 (merit, 1),
                 False,

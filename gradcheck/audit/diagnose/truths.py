@@ -79,6 +79,8 @@ class Truths:
             b = layer.b.of(theta) if layer.b else np.zeros(1)
             subtracted = layer.b is not None and layer.b.sign < 0
             Z = layer.Z - 2 * b if subtracted else layer.Z
+            for one in _curves(replace(layer, Z=Z)) if subtracted else ():
+                yield f"A{l}:with its bias added", np.asarray(one.A)
             borrowed = layer.b and any(
                 other.b and np.array_equal(other.b.index, layer.b.index)
                 for other in layers[: l - 1]
