@@ -3,7 +3,7 @@
 import ast
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,6 +43,10 @@ def _numeric(here: Stopped) -> list[Any]:
 def scales(here: Stopped) -> Iterator[Idea]:
     """Divide by m, put in a sign, or drop a number."""
     yield from _dropped(here, numbers=True)
+    if whole := re.match(r"([\w.]+)\[.*\] *-=", here.version.head):  # as in dZ[rows, y] -= 1
+        for m in here.counts:
+            version = replace(here.version, after=(f"{whole[1]} /= {m}",))
+            yield Idea("missing-mean", (0, len(here.text)), version)
     for node in (n for n in here.references if here.of(n) in here.knobs("penalty")):
         lambd = here.of(node)
         yield from (here.put("missing-mean", node, f"{lambd} / {m}") for m in here.counts)
@@ -81,7 +85,14 @@ def _dropped(here: Stopped, *, numbers: bool) -> Iterator[Idea]:
     for node in here.nodes:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.Pow):
             pairs = [(node.left, node.right), (node.right, node.left)]
-            for kept, dropped in pairs[: 1 + isinstance(node.op, ast.Mult)]:
+            pairs = pairs[: 1 + isinstance(node.op, ast.Mult)]
+            if (
+                isinstance(node.left, ast.BinOp)
+                and isinstance(node.left.op, ast.Mult)
+                and not numbers
+            ):
+                pairs.append((node.left.left, node.right))  # a slope can be two factors
+            for kept, dropped in pairs:
                 if here.of(dropped) in here.knobs("rate", "penalty"):
                     continue
                 if numbers == (is_number(here.value(dropped)) and type(node.op) is not ast.Pow):
@@ -194,7 +205,7 @@ def wrappers(here: Stopped) -> Iterator[Idea]:
 
 def terms(here: Stopped) -> Iterator[Idea]:
     """Add a penalty's gradient, or apply a dropout mask."""
-    penalties = [lambd for lambd in here.knobs("penalty") if lambd not in here.text]
+    penalties = here.knobs("penalty")
     keeps = here.knobs("keep")
     target = here.version.head.rstrip().removesuffix("=").strip() * isinstance(
         here.unit.node, ast.Assign
@@ -203,6 +214,7 @@ def terms(here: Stopped) -> Iterator[Idea]:
         if not is_array(value := here.value(node)):
             continue
         text = soft(here.of(node))
+        yield from (here.put("missing-mask", node, f"{text} / {keep}") for keep in keeps)
         for name, other in (_arrays(here) if penalties or keeps else here.arrays).items():
             if other.shape != value.shape:
                 continue
@@ -210,7 +222,7 @@ def terms(here: Stopped) -> Iterator[Idea]:
                 for scale in (*(f" / {keep}" for keep in keeps), ""):
                     yield here.put("missing-mask", node, f"{text} * {name}{scale}")
                 continue
-            for lambd in penalties:
+            for lambd in (lambd for lambd in penalties if lambd not in text):
                 for weight in (*(f"{lambd} / {m}" for m in here.counts), lambd, f"2 * {lambd}"):
                     yield here.put("missing-penalty", node, f"{text} + {weight} * {name}")
                     if node is here.root and target and role(name) == "params" and other.ndim == 2:
@@ -219,7 +231,19 @@ def terms(here: Stopped) -> Iterator[Idea]:
                         )
                         version = replace(here.version, after=(added,))
                         yield Idea("missing-penalty", here.span(node), version)
-        yield from (here.put("missing-mask", node, f"{text} / {keep}") for keep in keeps)
+
+
+def penalties(here: Stopped, weights: Sequence[Any]) -> Iterator[Idea]:
+    """Add to a cost the squares of all `weights`, or of one that it leaves out."""
+    names = [k for W in weights for k, v in here.arrays.items() if np.array_equal(v, W)]
+    squares = [f"{here.numpy}.sum({name} ** 2)" for name in names]
+    if not squares or not is_number(here.value(here.root)):
+        return
+    texts = list(squares)
+    for lambd in here.knobs("penalty"):
+        scales = [*(f"{lambd} / (2 * {m})" for m in here.counts), f"{lambd} / 2", lambd]
+        texts += [f"{s} * {soft(t)}" for t in (" + ".join(squares), *squares) for s in scales]
+    yield from (here.put("missing-penalty", here.root, f"{here.text} + {text}") for text in texts)
 
 
 def entropies(here: Stopped) -> Iterator[Idea]:

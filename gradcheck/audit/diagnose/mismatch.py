@@ -60,6 +60,11 @@ class Mismatch:
             frozen = any(finding.code == "not-updated" for finding in self.judgement.findings)
             return order.updates(here) if frozen else iter(())
 
+        def penalties(here: Stopped) -> Iterator[Idea]:
+            weights = [value for value in probe.values if value.ndim == 2 and value.shape[1] > 1]
+            wanted = "cost" in self.symptoms.doubted and here.knobs("penalty")
+            return formulas.penalties(here, weights if wanted else ())
+
         def ranges(here: Stopped) -> Iterator[Idea]:
             return tokens.keys(here) if here.unit.header else iter(())
 
@@ -76,7 +81,7 @@ class Mismatch:
                 tokens.masks,
                 updates,
             ),
-            0.3: (formulas.scales, tokens.variables, formulas.signs),
+            0.3: (formulas.scales, tokens.variables, formulas.signs, penalties),
             0.9: (
                 tokens.functions,
                 tokens.keys,
@@ -119,6 +124,8 @@ class Mismatch:
             return None if idea.wild else 0.0
         if new is FAILED:
             return None
+        if idea.code == "missing-penalty" and suspect.stage == "cost":
+            return 0.0
         if isinstance(new, bool | np.bool_ | str) or suspect.unit.header:
             return None if idea.wild else 0.4 if repr(new) != repr(old) else 1.5
         changed, reshaped, match = self._match(old, new)

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -116,11 +116,26 @@ class Stopped:
         holding = [node for node, (a, b) in spans if a <= start + 1 and end - 1 <= b]
         return new, holding if start >= 0 else []
 
-    def is_voided_by(self, idea: Idea) -> bool:
-        """Tell whether an edit only turns a factor into 1, or a term into 0, without saying so."""
+    def factors(self, idea: Idea) -> Iterator[tuple[Any, Any]]:
+        """Yield each node that holds an edit, with its value, and again with that of its last two
+        factors: a * b * (1 - b) is read as (a * b) * (1 - b).
+        """
         new, nodes = self.around(idea)
         for node in nodes:
-            value, parent = new.value(node), new.parents.get(node)
+            yield node, new.value(node)
+            inner = getattr(node, "left", None)
+            if (
+                isinstance(inner, ast.BinOp)
+                and type(inner.op) is type(getattr(node, "op", None)) is ast.Mult
+                and new.span(inner.right)[0] <= idea.span[0] + 1
+            ):
+                yield node, new.evaluate(f"({new.of(inner.right)}) * ({new.of(node.right)})")
+
+    def is_voided_by(self, idea: Idea) -> bool:
+        """Tell whether an edit only turns a factor into 1, or a term into 0, without saying so."""
+        pairs = list(self.factors(idea))
+        for node, value in pairs:
+            parent = next((n for n, _ in pairs if node in ast.iter_child_nodes(n)), None)
             blank = isinstance(node, ast.Call) and callee(node).startswith(("zeros", "ones"))
             blank = blank or (isinstance(node, _REFERENCES) and bool(np.any(value != 1)))
             if is_array(value) and not blank:
@@ -172,6 +187,15 @@ class Stopped:
         if self.unit.function is None:
             # The plan's own variables are not in the author's file.
             named = {k: v for k, v in named.items() if k in self.unit.source.text}
+        else:
+            # A function should not come to depend on the data or objects of the script around it.
+            parts = ast.walk(self.unit.function)
+            own = {getattr(node, "id", None) or getattr(node, "arg", None) for node in parts}
+            named = {
+                k: v
+                for k, v in named.items()
+                if k in own or is_number(v) or is_function(v) or isinstance(v, ModuleType)
+            }
         found = dict(named)
         for name, value in named.items():
             found.update(_members(name, value, quote, self.unit.owner))

@@ -52,7 +52,7 @@ class Symptoms:
     odd: the parameters whose gradient or step is wrong.
     agrees: whether every gradient is some multiple of the true one.
     update_alone: whether the gradients are right, and only the step is not.
-    unfinished: whether an activation goes unused, or half of a cross-entropy is missing. The
+    unfinished: whether an activation goes unused, or the cost lacks a term. The
         backward pass must then not be bent to fit.
     doubted: the stages that break a law, or that are not plainly the textbook's.
     scaled: the statements whose value is a strange multiple of a true one.
@@ -75,7 +75,14 @@ class Symptoms:
             model
             and (model.activations[-1], model.loss) == ("sigmoid", "categorical_cross_entropy")
         )
-        self.unfinished = self._halved or any(name.startswith(linear) for name in self.trace.seen)
+        self._unpenalised = (
+            bool(model and gauge.found.objective.own and not model.lambd) and self._decays()
+        )
+        self.unfinished = (
+            self._halved
+            or self._unpenalised
+            or any(name.startswith(linear) for name in self.trace.seen)
+        )
         self.agrees = gauge.is_multiple(base)
         self._lacks_output = (
             f"A{len(hidden) + 1}" not in self.trace.seen and not (self.base.cost or 0) > 0
@@ -83,6 +90,16 @@ class Symptoms:
         self.doubted = {law.stage for law in self.laws} | set(self._doubts())
         self.scaled: set[Unit] = set()
         self._sound: dict[ast.AST, bool] = {}
+
+    def _decays(self) -> bool:
+        """Tell whether all that is wrong is a multiple of the weights in their gradients."""
+        given, truth, params = self.base.gradients, self.gauge.found.truth, self.gauge.case.params
+        return bool(given and self.odd) and all(
+            given[k].shape == truth[k].shape
+            and truth[k].size > 1
+            and self.gauge.ratio(given[k] - truth[k], params[k]) > 0
+            for k in self.odd
+        )
 
     def _doubts(self) -> Iterator[Stage]:
         network, found, m = self.judgement.network, self.gauge.found, self.gauge.case.m
@@ -96,7 +113,11 @@ class Symptoms:
             or any(l.b and l.b.sign < 0 and f"b{i}" in self.odd for i, l in enumerate(layers, 1))
         ):
             yield "forward"
-        if self._halved or (own and not model and (network.layers or not self.agrees)):
+        if (
+            self._halved
+            or self._unpenalised
+            or (own and not model and (network.layers or not self.agrees))
+        ):
             yield "cost"
         elif own and model:
             n = network.sizes[-1]
@@ -126,6 +147,8 @@ class Symptoms:
 
     def disturbs(self, reading: Reading) -> bool:
         """Tell whether an array that was right has changed. That would move the fault, at best."""
+        if self.agrees and self.gauge.case.Y.size > 1:
+            return False  # of two scales, either may be the one meant
         new, old = reading.gradients or reading.step, self.base.gradients or self.base.step
         right = [name for name in old if name not in self.odd and old[name].size > 1]
         return (
@@ -251,6 +274,8 @@ class Symptoms:
             return Suspect(unit, -0.05, min(strange[0].visit, record.visits - 1), "backward")
         if match.name == "part" and self._lacks_output:
             return Suspect(unit, -0.1, 0, "forward")
+        if self.agrees and match.name.startswith(("dW", "db", "step")):
+            return Suspect(unit, 0.45 + 0.5 * (match.name[0] == "s"), 0)
         if match.name == "loss":
             return Suspect(unit, 0.1 if "cost" in self.doubted else 1.5)
         if "forward" in self.doubted and match.name[0] in "AZ" and match.name != "A0":
@@ -264,6 +289,11 @@ class Symptoms:
             site = self.bench.program.sites[spread.site]
             if unit := self.bench.units.of(site.source, site.statement):
                 yield Suspect(unit, -2.0, 0, "cost", wrong=True)
+        if self._unpenalised:
+            costs = [r for r in self.trace.records if any(m.name == "loss" for m, _ in r.matches)]
+            for record in sorted(costs, key=lambda record: record.when)[-1:]:
+                yield Suspect(record.unit, -1.0, 0, "cost")
+                yield from (Suspect(unit, -1.1, 0, "cost") for unit in self._returns(record.unit))
         for suspect in [*found.values()]:
             node, outer = suspect.unit.node, suspect.unit.around[-1:]
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare):
@@ -298,6 +328,13 @@ class Symptoms:
                     attempted = first.wrong.value.size == event.value.size
                     visit = min(event.visit, record.visits - 1)
                     yield Suspect(record.unit, 0.5 if attempted else -0.05, visit, "backward", True)
+
+    def _returns(self, unit: Unit) -> Iterator[Unit]:
+        """Yield the statement that returns the value of another, if it returns nothing else."""
+        for other in (record.unit for record in self.trace.records):
+            returns = isinstance(other.node, ast.Return) and isinstance(other.node.value, ast.Name)
+            if returns and other.function is unit.function:
+                yield other
 
     def _counted_early(self) -> set[Unit]:
         """Return the statements before the step that measure something, as `m = len(X)` does."""

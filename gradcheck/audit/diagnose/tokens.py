@@ -53,6 +53,9 @@ def operators(here: Stopped) -> Iterator[Idea]:
         span, others = None, _ARITHMETIC
         if isinstance(node, ast.BinOp):
             span = _between(here, node.left, node.right)
+            if span and isinstance(node.op, ast.Sub):
+                swapped = f"{soft(here.of(node.right))} - {soft(here.of(node.left))}"
+                yield here.put("wrong-sign", node, swapped)
             whole = here.value(node) is FAILED or isinstance(here.value(node), int)
             others = (*_ARITHMETIC, "//") if whole or here.unit.header else _ARITHMETIC
         elif isinstance(node, ast.Compare):
@@ -65,7 +68,8 @@ def operators(here: Stopped) -> Iterator[Idea]:
             yield from (here.spliced("wrong-sign", sign, new) for new in ("", "-"))
         for new in others if span else ():
             assert span is not None
-            if new != (old := here.text[slice(*span)]):
+            power = new == "**" and not isinstance(getattr(node, "right", None), ast.Constant)
+            if new != (old := here.text[slice(*span)]) and not power:
                 code = "wrong-sign" if {old, new} == {"+", "-"} else "wrong-operator"
                 yield here.spliced(code, span, new)
 
@@ -248,7 +252,7 @@ def transposes(here: Stopped) -> Iterator[Idea]:
             node in (*here.references, *here.results) and getattr(here.value(node), "ndim", 0) == 2
         ):
             yield here.put("wrong-transpose", node, f"{soft(here.of(node))}.T")
-        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Mult):
+        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
             operands = [node.left, node.right]
         elif isinstance(node, ast.Call) and operands and callee(node) == "dot" and not operands[1:]:
             operands = [getattr(node.func, "value", node), *operands]
@@ -257,8 +261,7 @@ def transposes(here: Stopped) -> Iterator[Idea]:
         product = isinstance(getattr(node, "op", None), ast.MatMult) or (
             isinstance(node, ast.Call) and callee(node) in ("dot", "matmul", "outer")
         )
-        minus = isinstance(getattr(node, "op", None), ast.Sub)
-        code = "wrong-transpose" if product else "wrong-sign" if minus else "wrong-variable"
+        code = "wrong-transpose" if product else "wrong-variable"
         for first, second in itertools.pairwise(operands):
             (start, a), (b, end) = here.span(first), here.span(second)
             left, right, middle = soft(here.of(first)), soft(here.of(second)), here.text[a:b]

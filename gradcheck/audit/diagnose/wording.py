@@ -1,6 +1,5 @@
 """Put an edit that helped into words. They name the cause, and leave the edit to the fix."""
 
-import ast
 import re
 
 import numpy as np
@@ -20,7 +19,7 @@ _SAYS = {
     "wrong-axis": "{it} is not reduced along the right axis",
     "wrong-transpose": "{it} has an operand transposed or out of order",
     "stale-weights": "{it} reads {part} after the update has changed it",
-    "missing-penalty": "{it} lacks the gradient of the penalty that the cost has",
+    "missing-penalty": "{it} lacks a part of the penalty, so the cost and the gradients disagree",
     "missing-mask": "{it} does not repeat the dropout of the forward pass",
     "compared-not-assigned": "this line compares, and throws the result away",
     "not-cleared": "{it} still holds what was added to it before",
@@ -77,19 +76,9 @@ def code_of(step: Step, goal: object) -> str:
 
 
 def _mends_a_slope(step: Step, goal: Mismatch) -> bool:
-    at = step.idea.span[0]
     goal.bench.rest()
-    new, nodes = step.here.around(step.idea)
-    for node in nodes:
-        if not is_array(value := new.value(node)):
-            continue
-        values = [value]
-        if isinstance(node, ast.BinOp) and isinstance(node.left, ast.BinOp):
-            last = new.evaluate(f"({new.of(node.left.right)}) * ({new.of(node.right)})")
-            values += [last] if is_array(last) and new.span(node.left.right)[0] <= at + 1 else []
-        if any((match := goal.truths.match(v)) and match.name.startswith("slope") for v in values):
-            return True
-    return False
+    matches = (goal.truths.match(v) for _, v in step.here.factors(step.idea) if is_array(v))
+    return any(match and match.name.startswith("slope") for match in matches)
 
 
 def _part(step: Step) -> str:

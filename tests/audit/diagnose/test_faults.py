@@ -160,6 +160,13 @@ def test_half_a_cross_entropy_is_completed_and_the_gradients_left_alone():
     assert fixed(text, [finding]) == NET
 
 
+def test_a_penalty_that_only_the_gradients_have_is_added_to_the_cost():
+    text = re.sub(r" +cost \+= .*\n", "", NET)
+    [finding] = errors(text)
+    assert (finding.code, finding.stage, finding.line) == ("missing-penalty", "cost", 16)
+    assert "+ lambd / m * W1" in fixed(text, [finding])
+
+
 def test_weights_updated_an_iteration_earlier_are_read_from_a_copy():
     [finding] = errors(LAYERS)
     assert (finding.code, finding.line) == ("stale-weights", line_of(LAYERS, "delta = delta @"))
