@@ -61,7 +61,10 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
         name = error.name or ""
         expected = name in ("np", "numpy", "math") or role(name) in _LEFT_BEHIND
         return name in program.unbound(stack[-1][0]) and not expected
-    if supply.unfilled or _NOT_OURS_TO_SAY.search(text):
+    # What a failed set-up leaves absent is a result of the error, and no cause.
+    if (supply.unfilled and error not in miss.survey.setup_errors[:1]) or _NOT_OURS_TO_SAY.search(
+        text
+    ):
         return False
     if _SLIPS.search(text) and not ("'float'" in text and stack[-1][0].python2):
         return True

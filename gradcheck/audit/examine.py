@@ -116,14 +116,7 @@ def _judged(network: Bound, settings: Settings) -> Judgement:
         reason = Finding(
             "missing-dependency", "warning", f"the network needs {trial.absent}, which is absent"
         )
-    elif (
-        judgement.verdict is Verdict.FAIL
-        and not wiring.quality[0]
-        and not (
-            wiring.faithful
-            or (wiring.chain and wiring.broadcast is None and wiring.runner.form.coding == "matrix")
-        )
-    ):
+    elif judgement.verdict is Verdict.FAIL and not wiring.is_certain:
         reason = Finding(
             "not-wired", "warning", "could not confirm what form the labels should have"
         )

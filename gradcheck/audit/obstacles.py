@@ -45,7 +45,22 @@ def obstacles(found: Discovery) -> Iterator[Obstacle]:
         unrun = [node for node in facts.products if node not in covered]
         if obstacle.finding.severity == "error":
             shapes = "shape" in obstacle.finding.message or "dimension" in obstacle.finding.message
-            own = draft.origin != "composed" and (lost.faithful or lost.for_one or not shapes)
+            # Another driver that works shows which form of the data is right.
+            furthest = [m.runner.form for m in lost.misses if m.progress == lost.misses[0].progress]
+            forms = {
+                (w.runner.form.layout, w.runner.form.coding) for w in found.wirings if w.quality[0]
+            }
+            right = any((form.layout, form.coding) in forms for form in furthest)
+            inside = obstacle.finding.function in {
+                site.function for site in program.sites if site.node in covered
+            }
+            sure = (
+                lost.faithful
+                or lost.for_one
+                or not shapes
+                or (right and inside and obstacle.finding.function)
+            )
+            own = draft.origin != "composed" and sure
             if not found.wirings or own or _is_backward(unrun):
                 reasons.append(obstacle)
         elif not found.wirings or (
@@ -137,7 +152,7 @@ def _unwritten(program: Program) -> Iterator[Finding]:
     yield from _broken(program, None)
     for definition in (d for same in program.outline.definitions.values() for d in same):
         node, source = definition.node, definition.source
-        if not re.search("(?i)forward|backward|propagate", definition.name):
+        if not re.search("(?i)forward|backward|propagate|costfunction", definition.name):
             continue
         text = "\n".join(line.text for line in source.lines[node.lineno - 1 : node.end_lineno])
         arithmetic = program.outline.closure(node).products

@@ -112,6 +112,10 @@ RIGHT = {
             "def forward"
         },
         "a float of a table": {"return cost": "return float(np.array([[cost]]))"},
+        "a penalty on one layer, in cost and gradient": {
+            'np.sum(p["W1"] ** 2) + ': "",
+            ' + lambd / m * p["W1"]': "",
+        },
         "standardised inputs": {
             "    p = initialise": "    X = (X - X.mean(axis=1, keepdims=True)) / 3\n    p = initialise"
         },
@@ -208,6 +212,8 @@ WRONG = {
         "a tuple for a shape": {"randn(n_h, n_x)": "randn((n_h, n_x))"},
         "a shape with no tuple": {"zeros((n_h, 1))": "zeros(n_h, 1)"},
         "weights the wrong way round": {'p["W2"].T @ dZ2': 'p["W2"] @ dZ2'},
+        "an update that divides": {'rate * grads["d" + key]': 'rate / grads["d" + key]'},
+        "a bias that forward leaves out": {' + p["b1"]': ""},
         "an unknown name": {"dZ2 @ A1.T": "dZ2 @ A_1.T"},
         "a syntax error": {"dZ2 = A2 - Y": "dZ2 = A2 - (Y"},
         "a blank in a template": {"dZ2 = A2 - Y": "dZ2 = None"},
@@ -233,6 +239,12 @@ WRONG = {
         "every sign": {"y - l2": "l2 - y"},
         "the error sent back before its slope": {"mid = top.dot": "mid = (y - l2).dot"},
         "a slope of the wrong layer": {"* l1 * (1 - l1)": "* l2 * (1 - l2)"},
+        "a slope that is right only for the label 1": {
+            "    l1 = 1 /": "    i = j % 5\n    x, t = X[[i]], y[[i]]\n    l1 = 1 /",
+            "-X.dot": "-x.dot",
+            "X.T.dot": "x.T.dot",
+            "(y - l2) * l2 * (1 - l2)": "(t - l2) * l2 * (t - l2)",
+        },
         "a layer that is never updated": {"    w0 += X.T.dot(mid)\n": ""},
     },
     "layers": {
@@ -247,6 +259,11 @@ UNKNOWABLE = {
         "a prompt": {"    dZ2 = A2 - Y": "    input('go on?')\n    dZ2 = A2 - Y"},
         "an exit": {"    dZ2 = A2 - Y": "    raise SystemExit\n    dZ2 = A2 - Y"},
         "an endless loop": {"    dZ2 = A2 - Y": "    while True:\n        pass\n    dZ2 = A2 - Y"},
+        "targets of its own and no cost": {
+            "A2 - Y": "A2 - T",
+            "    Z1, A1 =": "    T = 0.8 * Y + 0.1\n    Z1, A1 =",
+        }
+        | NO_COST,
         "an absent activation": {"import load": "import load, bend", "np.tanh(Z1)": "bend(Z1)"},
         "an absent slope": {"import load": "import load, slope", "(1 - A1**2)": "slope(Z1)"},
     },

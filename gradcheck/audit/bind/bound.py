@@ -44,6 +44,7 @@ class Bound:
     guard: the largest epsilon added under a logarithm or a division.
     constants: the numbers in the code, among which are its rate and any fixed batch size.
     calls: the names of the functions that a step calls.
+    other_labels: more labels to try, where one example can show only one.
     second_step: like `subject.step`, for a step that follows another.
     """
 
@@ -59,6 +60,7 @@ class Bound:
     constants: frozenset[float] = frozenset()
     calls: frozenset[str] = frozenset()
     names: Mapping[str, str] = field(default_factory=dict)
+    other_labels: tuple[Array, ...] = ()
     second_step: Callable[[Params, Array, Array], Params] | None = None
     wiring: Wiring | None = None
 
@@ -225,6 +227,7 @@ def bound(wiring: Wiring) -> Bound:
         constants,
         called,
         {name: slots[calls.owner(block)].name for name, block in calls.blocks.items()},
+        wiring.other_labels,
         calls.second_step if wiring.moves and whole else None,
         wiring,
     )

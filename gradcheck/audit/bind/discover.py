@@ -153,6 +153,4 @@ def _is_apt(base: Wiring, other: Wiring) -> bool:
     *hidden, last = base.chain.layers
     alike = all(layer.activation == last.activation for layer in hidden) and bool(hidden)
     squared = not any(cost.logarithmic for cost in base.costs)
-    return other.chain.layers[-1].activation == last.activation or (
-        alike and squared and bool(base.costs)
-    )
+    return other.chain.layers[-1].activation == last.activation or (alike and squared)

@@ -116,6 +116,8 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     n_xs = _some(
         [*widths[:1], form.n_x, *(n - less for n in widths for less in (0, 1)), *numbers], 7
     )
+    # One feature lets much through that a second would stop.
+    n_xs = [n for n in n_xs if n > 1 or n == form.n_x or not survey.products]
     n_ys = _some([*miss.n_y, *[3] * ("n_y" in chosen), *sorted(last), form.n_y, 3, *told, 1, 2], 5)
 
     def inputs() -> Iterator[Form]:
@@ -129,9 +131,10 @@ def neighbours(miss: Miss) -> Iterator[Form]:
             yield replace(form, layout=layout, n_x=n_x, m=1)
 
     def labels() -> Iterator[Form]:
-        for some, codings in ((n_ys[:1], _CODINGS[:5]), (n_ys[:3], _CODINGS[:2]), (n_ys, _CODINGS)):
+        for some, codings in ((n_ys[:1], _CODINGS), (n_ys[:3], _CODINGS[:2]), (n_ys, _CODINGS)):
             for n_y, coding in itertools.product(some, codings):
-                yield replace(form, n_y=n_y, coding=coding)
+                if n_y != form.m or n_y == 1:  # square labels fit either way round
+                    yield replace(form, n_y=n_y, coding=coding)
 
     def rest() -> Iterator[Form]:
         if form.layout == "rows":  # what goes in one example at a time is often a column
@@ -156,7 +159,7 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     if miss.n_y and not wanted:
         likely, unlikely = labels(), inputs()
     few = itertools.islice
-    return itertools.chain(packings, few(likely, 9), few(unlikely, 6), rest(), likely, unlikely)
+    return itertools.chain(packings, few(likely, 11), few(unlikely, 6), rest(), likely, unlikely)
 
 
 def _some(sizes: list[int], most: int) -> list[int]:

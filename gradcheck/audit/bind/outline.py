@@ -1,6 +1,7 @@
 """What statements read, write and reach, without running them."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -77,7 +78,9 @@ def _is_update(node: Any) -> bool:
         value, target = node.value, last_name(node.targets[0])
         if isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add | ast.Sub):
             return target in (last_name(value.left), last_name(value.right))
-        return isinstance(value, ast.Call) and callee(value) in ("add", "subtract")
+        if isinstance(value, ast.BinOp) and isinstance(value.left, ast.BinOp):
+            return target == last_name(value.left.left)
+        return isinstance(value, ast.Call) and bool(re.match("add$|subtract|update", callee(value)))
     right = node.right
     scaled = isinstance(right, ast.BinOp) or (
         isinstance(right, ast.Call) and callee(right) == "multiply"

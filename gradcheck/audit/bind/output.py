@@ -40,6 +40,7 @@ class OutputFinder:
 
     probe: Probe
     Y: Array
+    relabelled: Trial | None = None  # the run to look in, if not the probe's own
 
     @cached_property
     def _readings(self) -> list[tuple[list[Event], Array]]:
@@ -50,23 +51,26 @@ class OutputFinder:
         """The sizes of the numbers that depend on the labels."""
         # A larger array is one over which the labels were broadcast.
         probe, largest = self.probe, self.Y.size
-        mixed = (e.value for e in probe.trial.events if place(e) in probe.on_labels)
+        mixed = (
+            e.value for e in (self.relabelled or probe.trial).events if place(e) in probe.on_labels
+        )
         return Seen((abs(v) for v in mixed if v.size <= largest), 1e-8 + 100 * probe.guard)
 
-    def _meets(self, A: Array) -> bool:
-        """Tell whether y - a, log(a) or 1 / a was formed at the very entries where y is 1."""
+    def meets(self, A: Array) -> bool:
+        """Tell whether y - a was formed, or log(a) or 1 / a at the very entries where y is 1."""
         Y = self.Y
         right = A[Y == 1] if Y.any() else 1 - A.ravel()
         if not np.isfinite(right).all() or np.isin(right, (0, 1)).all():
             return False
+        if any(self._errors.has(abs(way)).all() for way in (np.log(abs(right)), 1 / right)):
+            return True
         scales = (1, 2, 1 / Y.shape[1], 2 / Y.shape[1], 2 / Y.size)
-        ways = (np.log(abs(right)), 1 / right, *(scale * (1 - right) for scale in scales))
-        return any(self._errors.has(abs(way)).all() for way in ways)
+        return any(self._errors.has(scale * abs(A - Y)).all() for scale in scales)
 
     def _at(self, some: list[Event], A: Array) -> Output:
         whole = some[0].value.squeeze()
         upright = len(some) == 1 and whole.shape == A.shape and np.allclose(whole, A)
-        return Output(tuple(map(place, some)), A, not upright, self._meets(A))
+        return Output(tuple(map(place, some)), A, not upright, self.meets(A))
 
     def textbook(self, last: Layer) -> Iterator[tuple[Output, Layer]]:
         """Yield each textbook activation of the last layer whose values the step formed."""
@@ -76,7 +80,7 @@ class OutputFinder:
             close = 1e-7 * abs(A).max()
             if some := next((e for e, B in self._readings if abs(A - B).max() <= close), None):
                 yield self._at(some, A), layer
-            elif layer.activation != "relu" and self._meets(A):
+            elif layer.activation != "relu" and self.meets(A):
                 yield Output((), A, transposed=False, met=True), layer
 
     def other(self, last: Layer | None) -> tuple[Output | None, Layer | None]:
@@ -95,7 +99,7 @@ class OutputFinder:
             for some, A in self._readings
             if place(some[0]) in probe.on_parameters and probe.site(some[0]).kind != "part"
         ]
-        if met := next((pair for pair in stated if self._meets(pair[1])), None):
+        if met := next((pair for pair in stated if self.meets(pair[1])), None):
             return own(*met)
         textbook = next(self.textbook(last), None) if last else None
         if textbook and textbook[1].activation != "identity":

@@ -166,6 +166,10 @@ def _tidied(wiring: Wiring, seed: int) -> Wiring:
     """Prefer a batch that is trained on whole, and whose size is no layer's width."""
     form, used = wiring.runner.form, int(wiring.used.sum())
     widths = {size - less for v in wiring.probe.values for size in v.shape for less in (0, 1)}
+    if form.ones:
+        plain = wire(replace(wiring.runner, form=replace(form, ones=False, n_x=form.n_x + 1)), seed)
+        if isinstance(plain, Wiring) and plain.blocks and not wiring.blocks:
+            return _tidied(plain, seed)
     if used < form.m:
         m = used
     elif form.m > 1 and _picks_one(wiring):

@@ -100,6 +100,34 @@ class Wiring:
         trial = self.probe.run(taps={(event.site, event.visit): lambda table: table * 1.25})
         return not all(map(np.array_equal, trial.after or (), self.probe.trial.after or ()))
 
+    @cached_property
+    def other_labels(self) -> tuple[Array, ...]:
+        """The label that a batch of one lacks, if the step takes that as we mean it too."""
+        form, trial = self.runner.form, self.probe.relabelled
+        if form.m > 1 or self.output is None or trial.error or trial.after is None:
+            return ()
+        Y = form.draw(self.probe.seed, shift=True)[1]
+        return (Y,) if OutputFinder(self.probe, Y, trial).meets(self.output.value) else ()
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether a wrong gradient is surely the author's, and no misreading of the labels."""
+        Y, probe = self.batch[1], self.probe
+        if self.quality[0]:
+            return True
+        for event in probe.trial.events:
+            recoded = event.value.size == Y.size and len(values := np.unique(event.value)) == 2
+            if (
+                recoded
+                and set(values) != {0, 1}
+                and place(event) in probe.on_labels
+                and not self.costs
+            ):
+                if probe.site(event).kind != "part" or values[0] not in (0, -1):  # noqa: SIM102
+                    return False  # targets such as -1 and 1, or 0.1 and 0.9
+        plain = self.runner.form.coding == "matrix" and self.broadcast is None
+        return self.faithful or bool(self.chain and plain)
+
     @property
     def quality(self) -> tuple[bool, ...]:
         """The evidence that this is how the author meant it. No gradient is looked at."""
@@ -165,7 +193,12 @@ def _candidates(watched: Round, other: Round | None) -> list[tuple[Slot, bool]]:
             continue
         whole = bool((value == value.round()).all())
         if moved:
-            counter = whole and bool((after == after.round()).all()) and not _is_bias(slot)
+            counter = (
+                not value.ndim
+                and whole
+                and bool((after == after.round()).all())
+                and not _is_bias(slot)
+            )
             padded = value.ndim == 1 and (value == 1).all() and (after == 1).any()
             if counter or padded or (type(slot.held) is list and after.size != value.size):
                 continue
@@ -210,7 +243,11 @@ def _explore(
     if not (chain and last and all(layer.activation != OWN for layer in chain.layers)):
         if output is None or not output.places:
             return None
-        rest = [i for i in range(len(slots)) if i not in chained and (moved[i] or not any(moved))]
+        rest = [
+            i
+            for i in range(len(slots))
+            if i not in chained and (moved[i] or not any(moved) or values[i].squeeze().ndim == 2)
+        ]
         extra = [i for i in rest if _influences(probe, output, i)]
     if chain and last:
         extra += [

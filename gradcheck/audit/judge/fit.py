@@ -1,7 +1,8 @@
 """Hold claimed gradients against true ones, allowing one factor and, where it may be, a decay."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,21 @@ from gradcheck.subject import Array, Params
 from gradcheck.verdict import Verdict, worst
 
 _VISIBLE = 1e-3  # an array passes only if an error of this relative size would have shown
+
+
+class Decay(NamedTuple):
+    """An L2 and an L1 pull on a parameter. It may spare the column of an input that is always 1."""
+
+    l2: float = 0.0
+    l1: float = 0.0
+    spares_first: bool = False
+
+    def of(self, W: Array) -> Array:
+        """Return what it adds to the gradient."""
+        pull: Array = self.l2 * W + self.l1 * np.sign(W)
+        if self.spares_first:
+            pull[..., 0] = 0
+        return pull
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +39,7 @@ class Fit:
     verdicts: dict[str, Verdict]
     errors: dict[str, float]
     factors: dict[str, float]
-    decay: dict[str, tuple[float, float]]
+    decay: dict[str, Decay]
 
     @property
     def verdict(self) -> Verdict:
@@ -37,109 +53,112 @@ class Fit:
 
     def normalised(self, claimed: Params, params: Params) -> Params:
         """Return what the claim says the true gradient is."""
-        found = {}
-        for name, value in claimed.items():
-            l2, l1 = self.decay.get(name, (0.0, 0.0))
-            fits = np.shape(value) == params[name].shape
-            penalty = l2 * params[name] + l1 * np.sign(params[name]) if fits else 0.0
-            found[name] = (value - penalty) / self.factor
-        return found
+        return {
+            name: (value - (self.decay[name].of(params[name]) if name in self.decay else 0))
+            / self.factor
+            for name, value in claimed.items()
+        }
 
 
-def fit(
-    claimed: Params,
-    truth: Params,
-    params: Params,
-    *,
-    tolerance: float,
-    floors: tuple[float, float],
-    decay: bool,
-    limits: Collection[float] = (),
-) -> Fit:
-    """Find the factor that makes the most arrays right. `floors` are those of claim and truth.
+@dataclass(frozen=True, eq=False)
+class Allowance:
+    """What may stand between a claim and the truth.
 
-    An entry that equals one of `limits`, while its true value lies beyond, was clipped.
+    `floors` are the absolute errors of the claim and of the truth. A claim whose largest entry is
+    one of `limits` may have been clipped there.
     """
-    columns = {}
-    for name, true in truth.items():
-        claim = claimed.get(name)
-        if claim is not None and np.shape(claim) == true.shape and np.isfinite(claim).all():
-            known = np.isfinite(true)
-            columns[name] = claim[known], true[known], params[name][known]
 
-    def judged(factor: float, penalty: tuple[float, float]) -> Fit:
-        verdicts, errors, decays = dict.fromkeys(truth, Verdict.FAIL), {}, {}
-        floor = floors[0] + abs(factor) * floors[1]
-        for name, (claim, true, value) in columns.items():
-            size = abs(factor) * np.abs(true).max(initial=0)
-            wanted = factor * true
-            gaps = [_gap(claim, wanted, limits)]
-            if any(penalty):
-                gaps.append(
-                    _gap(claim, wanted + penalty[0] * value + penalty[1] * np.sign(value), limits)
-                )
-            decays |= {name: penalty} if gaps[-1] < gaps[0] else {}
-            errors[name] = min(gaps) / max(size, floor, 1e-300)
-            if min(gaps) <= tolerance * size + floor:
-                sharp = floor < _VISIBLE * size
-                verdicts[name] = Verdict.PASS if sharp else Verdict.INCONCLUSIVE
-            elif min(gaps) <= 3 * (tolerance * size + floor):
-                verdicts[name] = Verdict.INCONCLUSIVE
-        return Fit(factor, verdicts, errors, factors, decays)
+    tolerance: float
+    floors: tuple[float, float]
+    decay: bool
+    limits: Collection[float] = ()
 
+    def floor(self, factor: float) -> float:
+        """Return the error of a difference between the claim and a multiple of the truth."""
+        return self.floors[0] + abs(factor) * self.floors[1]
+
+
+def fit(claimed: Params, truth: Params, params: Params, allowed: Allowance) -> Fit:
+    """Find the factor that makes the most arrays right. True entries that are NaN do not count."""
+    usable = {
+        name: claimed[name]
+        for name in sorted(truth, key=lambda name: -truth[name].size)
+        if name in claimed
+        and np.shape(claimed[name]) == truth[name].shape
+        and np.isfinite(claimed[name]).all()
+    }
     factors: dict[str, float] = {}
-    guesses = [(1.0, (0.0, 0.0))]
-    for name, (claim, true, value) in sorted(columns.items(), key=lambda item: -item[1][0].size):
-        free = (
-            np.abs(claim) < np.abs(claim).max(initial=0) * (1 - 1e-9)
-            if claim.size > 3
-            else claim == claim
-        )
-        claim, true, value = (
-            each[free] if free.sum() > 1 else each for each in (claim, true, value)
-        )
-        if not true.any() or not (factor := float(claim @ true / (true @ true))):
-            continue
-        guesses.append((factor, (0.0, 0.0)))
-        if (
-            _gap(claim, factor * true, ())
-            <= (tolerance * np.abs(true).max() + floors[1]) * abs(factor) + floors[0]
-        ):
-            factors[name] = factor
-        elif decay and claim.size > 4:
-            terms = np.stack([true, value, np.sign(value)], axis=1)
-            factor, *penalty = np.linalg.lstsq(terms, claim)[0]
-            l2, l1 = (p if p / factor > tolerance * np.abs(true).max() else 0.0 for p in penalty)
-            guesses += [(float(factor), (l2, l1))] if factor else []
-    best = None
-    for found in (judged(*guess) for guess in guesses):
-        if found.verdict is Verdict.PASS:
-            return found
-        if best is None or _merit(found, truth) > _merit(best, truth):
-            best = found
-    assert best is not None
-    return best
+    guesses = [(1.0, Decay())]
+    for name, claim in usable.items():
+        for factor, decay, exact in _guesses(claim, truth[name], params[name], allowed):
+            guesses.append((factor, decay))
+            factors |= {name: factor} if exact else {}
+    fits = []
+    for factor, decay in guesses:
+        verdicts, errors, decays = dict.fromkeys(truth, Verdict.FAIL), {}, {}
+        floor = allowed.floor(factor)
+        for name, claim in usable.items():
+            wanted = factor * truth[name]
+            ways = (Decay(), decay, decay._replace(spares_first=True)) if any(decay) else ()
+            gaps = {way: _gap(claim, wanted + way.of(params[name]), allowed.limits) for way in ways}
+            gap, way = (
+                min((gap, way) for way, gap in gaps.items())
+                if gaps
+                else (_gap(claim, wanted, allowed.limits), decay)
+            )
+            size = _largest(wanted)
+            decays |= {name: way} if any(way) else {}
+            errors[name] = gap / max(size, floor, 1e-300)
+            if gap <= 3 * (slack := allowed.tolerance * size + floor):
+                sharp = gap <= slack and floor < _VISIBLE * size
+                verdicts[name] = Verdict.PASS if sharp else Verdict.INCONCLUSIVE
+        fits.append(Fit(factor, verdicts, errors, factors, decays))
+        if fits[-1].verdict is Verdict.PASS:
+            return fits[-1]
+    return max(fits, key=lambda found: _merit(found, truth))
+
+
+def _guesses(
+    claim: Array, true: Array, W: Array, allowed: Allowance
+) -> Iterator[tuple[float, Decay, bool]]:
+    """Yield a factor and decay that may explain one array, and whether the factor alone does."""
+    known = np.isfinite(true)
+    # The largest entries may have been clipped.
+    free = known & (np.abs(claim) < np.abs(claim).max() * (1 - 1e-9))
+    free = free if claim.size > 3 and free.sum() > 1 else known
+    ours, theirs = true[free], claim[free]
+    if not ours.any() or not (factor := float(theirs @ ours / (ours @ ours))):
+        return
+    slack = allowed.tolerance * _largest(factor * ours) + allowed.floor(factor)
+    yield factor, Decay(), (exact := _largest(theirs - factor * ours) <= slack)
+    if allowed.decay and not exact:
+        free[..., 0] &= free.ndim < 2 or free.shape[-1] < 3
+        if free.sum() > 3:
+            terms = np.stack([true[free], W[free], np.sign(W[free])], axis=1)
+            factor, *pulls = map(float, np.linalg.lstsq(terms, claim[free])[0])
+            l2, l1 = (pull if pull * np.sign(factor) > slack else 0.0 for pull in pulls)
+            yield factor or 1.0, Decay(l2, l1), False
+
+
+def _largest(array: Array) -> float:
+    return float(np.fmax.reduce(np.abs(array), axis=None, initial=0))
 
 
 def _gap(claim: Array, wanted: Array, limits: Collection[float]) -> float:
-    gaps = np.abs(claim - wanted)
-    top = np.abs(claim).max(initial=0)
-    if any(abs(top - limit) <= 1e-9 * limit for limit in limits if limit):
-        gaps = (
-            np.abs(claim - np.clip(wanted, -top, top))
-            if (np.abs(claim) < top * 0.99).any()
-            else gaps
-        )
-    return float(gaps.max(initial=0))
+    top = _largest(claim)
+    clipped = any(abs(top - limit) <= 1e-9 * limit for limit in limits if limit)
+    if clipped and (np.abs(claim) < 0.99 * top).any():
+        wanted = np.clip(wanted, -top, top)
+    return _largest(claim - wanted)
 
 
 def _merit(found: Fit, truth: Params) -> tuple[float, ...]:
     """Prefer many right arrays, not counting single numbers, which any factor can make right."""
     right = [name for name in truth if found.verdicts[name] is not Verdict.FAIL]
-    telling = sum(truth[name].size > 1 for name in right)
+    telling, plain = sum(truth[name].size > 1 for name in right), found.factor == 1
     return (
         telling,
-        len(right) * bool(telling or found.factor == 1),
-        found.factor == 1,
-        -np.median([*found.errors.values(), 9]),
+        len(right) * bool(telling or plain),
+        plain,
+        -sum(min(e, 9) for e in found.errors.values()),
     )

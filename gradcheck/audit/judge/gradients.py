@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradcheck.audit.bind.bound import Bound
-from gradcheck.audit.judge.fit import Fit, fit
+from gradcheck.audit.judge.fit import Allowance, Fit, fit
 from gradcheck.audit.judge.objectives import Objective
 from gradcheck.audit.result import Finding, Stage
 from gradcheck.cases import Case
@@ -71,15 +71,7 @@ def measure(network: Bound, objective: Objective, case: Case, *, forgiving: bool
             a * b for a in network.constants for b in (network.constants if stepped else (1,))
         ]
         floors = (1e-15 if stepped else 1e-300, noise * (abs(model.scale) if model else 1))
-        found = fit(
-            claimed,
-            truth,
-            case.params,
-            tolerance=tolerance,
-            floors=floors,
-            decay=decay,
-            limits=limits,
-        )
+        found = fit(claimed, truth, case.params, Allowance(tolerance, floors, decay, limits))
         return Measure(objective, case, truth, claimed, found, tolerance, stepped)
 
     step = measured(stepped=True) if subject.step else None
@@ -194,13 +186,17 @@ def _uneven(network: Bound, step: Measure | None) -> tuple[Finding, ...]:
 
 def _astray(step: Measure) -> tuple[Finding, ...]:
     """Find fault with a step that no clipping, decay or adaptive rate would take."""
-    plain = any(step.truth[name].size > 3 for name in step.fit.factors)
     for name in step.fit.wrong:
         known = np.isfinite(step.truth[name])
         moved, true = step.claimed[name][known], step.truth[name][known]
-        agrees = (moved * true >= 0).all()
-        cosine = moved @ true / (np.linalg.norm(moved) * np.linalg.norm(true))
-        if not (agrees or cosine > (0.8 if plain else 0.3)):
+        # Clipping and adaptive rates keep the order of the entries.
+        rises = np.diff(moved[np.argsort(true)]) >= -1e-3 * np.abs(moved).max()
+        agrees = (moved * true >= 0).all() and rises.all()
+        # With a decay on top, the step is still close to the gradient, or to its signs.
+        cosine = max(
+            moved @ v / np.linalg.norm(moved) / np.linalg.norm(v) for v in (true, np.sign(true))
+        )
+        if not (agrees or cosine > 0.9):
             return _error("wrong-update", "update", f"the update of {name} does not follow d{name}")
     return ()
 

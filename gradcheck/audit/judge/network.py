@@ -50,8 +50,10 @@ def judge(network: Bound, settings: Settings) -> Judgement:
             )
             found = replace(found, fit=fit)
             found = replace(found, findings=(mismatch(network, found), *found.findings))
-    elif found.fit.wrong and not refuted and not found.objective.model:
-        doubt = "the cost is too rough to difference"
+    elif found.fit.wrong and not refuted:
+        errors = (differenced.scores[name].error or 0.0 for name in found.fit.wrong)
+        if not found.objective.model or max(errors) <= found.tolerance:
+            doubt = "finite differences do not bear out the fault that the gradients seem to have"
     findings = [] if doubt else [*found.findings]
     findings += violations(network, found)
     # A law that is broken says more than a gradient that follows from it.
@@ -68,8 +70,9 @@ def judge(network: Bound, settings: Settings) -> Judgement:
 def cases(network: Bound, seed: int) -> Iterator[Case]:
     """Yield the network's cases."""
     shapes = network.subject.shapes(network.sizes)
+    labels = (network.Y, *network.other_labels)
     for draw in range(_DRAWS):
-        yield case_of(shapes, network.sizes, network.Y, seed * _DRAWS + draw)
+        yield case_of(shapes, network.sizes, labels[draw % len(labels)], seed * _DRAWS + draw)
 
 
 def _measured(network: Bound, settings: Settings) -> Measure | None:

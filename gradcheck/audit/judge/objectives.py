@@ -7,7 +7,7 @@ import numpy as np
 
 import refnn
 from gradcheck import textbook
-from gradcheck.audit.bind.bound import Bound, OwnCost
+from gradcheck.audit.bind.bound import Bound, CostFunction, OwnCost
 from gradcheck.cases import Case, copied
 from gradcheck.subject import Array, Params
 from gradcheck.textbook import Model
@@ -52,7 +52,28 @@ def own_objectives(network: Bound, case: Case) -> Iterator[Objective]:
 
         layers = network.layers
         model = layers and textbook.fit_cost(function, case, *layers, network.masks)
-        yield Objective(function, model, model.loss if model else None, own)
+        loss = model.loss if model else None
+        if model and network.wiring and model.epsilon > 2 * network.guard + 1e-7:
+            model = None  # an epsilon that the code does not have has soaked up some misfit
+        if (
+            model
+            and (model.lambd or model.bias_lambd)
+            and not _penalises_all(function, model, network, case)
+        ):
+            model = None
+        yield Objective(function, model, loss, own)
+
+
+def _penalises_all(function: CostFunction, model: Model, network: Bound, case: Case) -> bool:
+    """The fit scales all weights alike, so it cannot see a penalty that spares some of them."""
+    rng = np.random.default_rng(case.seed)
+    params = {name: value * rng.uniform(0, 1, value.shape) for name, value in case.params.items()}
+    first = next(iter(params))
+    params[first] = params[first] / 2
+    theirs = function(params, case.X, case.Y)
+    ours = textbook.cost(model, params, case.X, case.Y, network.masks)
+    rounded = next((10.0**-d for d in range(2, 9) if theirs == round(theirs, d)), 0.0)
+    return abs(theirs - ours) <= rounded + (1e-9 + 50 * model.epsilon) * abs(ours)
 
 
 def textbook_objectives(network: Bound, case: Case) -> Iterator[Objective]:
