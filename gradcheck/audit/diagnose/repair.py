@@ -71,6 +71,8 @@ def repair(failure: Failure, runner: Runner, text: Manuscript, settings: Setting
                 steps.append((left[1], step))
                 bench.patch = {**bench.patch, **step.patch}
                 left = _after(left[0], step)
+                if left and isinstance(left[0], Obstacle):
+                    break  # the error is gone, and nothing shows that the edit was the right one
                 budget.work = max(budget.work, _WORK * 0.6)
         budget.work = _WORK
         unsure = [i for i, (_, step) in enumerate(steps) if not step.outcome.sure]
