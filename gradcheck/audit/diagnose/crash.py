@@ -8,7 +8,8 @@ from typing import Any
 from gradcheck.audit.bind import search as forms
 from gradcheck.audit.bind.bound import bound
 from gradcheck.audit.bind.state import leaves
-from gradcheck.audit.bind.wiring import Miss, Wiring, wire
+from gradcheck.audit.bind.wiring import Miss, Wiring
+from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.blame import error_of
 from gradcheck.audit.diagnose import formulas, tokens
 from gradcheck.audit.diagnose.bench import Bench
@@ -45,11 +46,11 @@ def _progress(miss: Miss) -> int:
 class Crash:
     """Ranks statements by how near they are to the error, and judges edits that remove it."""
 
-    work = 1.5
-
     def __init__(self, bench: Bench, miss: Miss, settings: Settings) -> None:
         self.bench, self.miss, self.settings = bench, miss, settings
         self.runner, self.m, self.searched = miss.runner, miss.runner.form.m, False
+        held = (slot.value.size for lap in miss.survey.rounds.values() for slot in lap.slots)
+        self.work = min(1.5 + max(held, default=0) / 4000 + miss.survey.laps / 50, 8)
         self.stack = self._stack(error_of(miss))
         self.suspects = sorted(self._suspects(), key=lambda suspect: suspect.rank)
 
@@ -132,13 +133,13 @@ class Crash:
             further = _progress(miss) > _progress(self.miss)
             moved = plain and further and self._stack(error)[:1] != self.stack[:1]
             return Outcome((0, 0), False, suspect.stage) if moved else None
-        bench.budget.spend(RETRIAL)
+        bench.budget.spend(RETRIAL * self.work / 1.5)
         bench.install(patch)
         try:
             wiring: Any = wire(self.runner, self.settings.seed)
             if not (self.searched or (isinstance(wiring, Wiring) and all(wiring.quality[:3]))):
                 # The error may have come before the form of the data was settled.
-                bench.budget.spend(3 * RETRIAL)
+                bench.budget.spend(2 * RETRIAL * self.work)
                 self.searched, wiring = (
                     True,
                     forms.search(bench.program, bench.plan, self.settings.seed),
