@@ -21,11 +21,10 @@ from gradcheck.audit.hints import LEVELS, reveal
 from gradcheck.audit.result import Audit, Hints, Results
 from gradcheck.audit.settings import Limits, Settings
 from gradcheck.classroom.commands import grade, report
-from gradcheck.verdict import worst
+from gradcheck.console import BAD_INPUT, INTERRUPTED, STATUS, say, say_protections
+from gradcheck.verdict import Verdict, worst
 
-_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 _OBJECTS_BETWEEN_COLLECTIONS = 300_000
-_BAD_INPUT, _INTERRUPTED = 2, 130
 
 
 class _Commands(click.Group):
@@ -43,13 +42,13 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except (KeyboardInterrupt, click.Abort):  # click would exit with 1, which means "fail"
-            _stop("interrupted", _INTERRUPTED)
+            _stop("interrupted", INTERRUPTED)
         except OSError as error:
-            _stop(str(error), _BAD_INPUT)
+            _stop(str(error), BAD_INPUT)
         except Exception as error:  # noqa: BLE001
             from gradcheck.audit.child.protocol import own_failure
 
-            _stop(own_failure(error), _STATUS["inconclusive"])
+            _stop(own_failure(error), STATUS[Verdict.INCONCLUSIVE])
 
 
 class _Output(click.Path):
@@ -157,9 +156,9 @@ def audit(
     if github:
         _annotate(results, [paths[index] for index in sorted(done)], err=piped)
     if results.partial:
-        _stop(f"interrupted after {len(done)} of {len(jobs)} submissions", _INTERRUPTED)
+        _stop(f"interrupted after {len(done)} of {len(jobs)} submissions", INTERRUPTED)
     unreadable = any(map(_is_unreadable, ordered))
-    sys.exit(_BAD_INPUT if unreadable else _STATUS[worst(each.verdict for each in ordered)])
+    sys.exit(BAD_INPUT if unreadable else STATUS[worst(each.verdict for each in ordered)])
 
 
 @main.command()
@@ -173,7 +172,7 @@ def audit(
 def adapter(path: str, output: Path | None) -> None:
     """Draft an adapter, for code that `audit` cannot wire by itself."""
     if output and os.path.lexists(output):
-        _stop(f"{output} exists already, and is left as it is", _BAD_INPUT)
+        _stop(f"{output} exists already, and is left as it is", BAD_INPUT)
     text = _in_child("gradcheck.audit.adapter:draft", path, Limits())
     if output:
         with output.open("x", encoding="utf-8") as file:
@@ -210,9 +209,9 @@ def properties(
         task = "gradcheck.audit.child.properties:run"
         if not (rows := _in_child(task, path, settings.limits, settings, examples)):
             message = f"no network in {path} could be run; `gradcheck audit` gives the reason"
-            _stop(message, _STATUS["inconclusive"])
+            _stop(message, STATUS[Verdict.INCONCLUSIVE])
     runner.show(rows)
-    sys.exit(_STATUS[runner.verdict(rows)])
+    sys.exit(STATUS[runner.verdict(rows)])
 
 
 @main.command()
@@ -226,12 +225,12 @@ def explain(code: str | None) -> None:
     if code is None:
         formatter = click.HelpFormatter()
         formatter.write_dl([(name, entry.title) for name, entry in CODES.items()])
-        _say(formatter.getvalue().rstrip())
+        say(formatter.getvalue().rstrip())
     elif entry := CODES.get(code):
-        _say(f"{click.style(code, bold=True)}: {entry.title}\n\n{entry.lesson}")
+        say(f"{click.style(code, bold=True)}: {entry.title}\n\n{entry.lesson}")
     else:
         close = "".join(f"did you mean {name}? " for name in get_close_matches(code, CODES, 1))
-        _stop(f"no finding has the code {code}; {close}`gradcheck explain` lists all", _BAD_INPUT)
+        _stop(f"no finding has the code {code}; {close}`gradcheck explain` lists all", BAD_INPUT)
 
 
 def _settings(adapter: Path | None, timeout: float, *, hints: Hints = "fix") -> Settings:
@@ -242,7 +241,7 @@ def _settings(adapter: Path | None, timeout: float, *, hints: Hints = "fix") -> 
         text = decode_source(adapter.read_bytes()) if adapter else None
         compile(text or "", str(adapter), "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
-        _stop(f"the adapter {adapter} is not valid Python: {error}", _BAD_INPUT)
+        _stop(f"the adapter {adapter} is not valid Python: {error}", BAD_INPUT)
     return Settings(hints, adapter=text, limits=Limits(timeout))
 
 
@@ -256,7 +255,7 @@ def _in_child(task: str, path: str, limits: Limits, *arguments: Any) -> Any:
             return pool.submit(Request(path, arguments, limits)).result().value
     except Stopped as stop:
         unreadable = stop.finding.code == "unreadable"
-        _stop(stop.finding.message, _BAD_INPUT if unreadable else _STATUS["inconclusive"])
+        _stop(stop.finding.message, BAD_INPUT if unreadable else STATUS[Verdict.INCONCLUSIVE])
 
 
 def _ids(paths: tuple[str, ...]) -> list[str]:
@@ -278,20 +277,16 @@ def _show(result: Audit, *, explain: bool, err: bool, first: bool) -> None:
         _complain(result.findings[0].message)
     else:
         text = terminal.report(result, explain=explain, color=True)
-        _say(text if first else f"\n{text}", err=err)
+        say(text if first else f"\n{text}", err=err)
 
 
 def _close(results: Results, *, err: bool) -> None:
     """Sum up several submissions, and say what confined them."""
-    from gradcheck.audit.run import protections
     from gradcheck.render import terminal
 
     if len(results.submissions) > 1:
-        _say(f"\n{terminal.summary(results, color=True)}", err=err)
-    line = f"protections: {', '.join(results.protections)}"
-    if lacking := protections(in_force=False):
-        line += f"\nnot available on this machine: {', '.join(lacking)}"
-    _say(click.style(line, dim=True), err=True)
+        say(f"\n{terminal.summary(results, color=True)}", err=err)
+    say_protections()
 
 
 def _document(kind: str, results: Results) -> str:
@@ -325,21 +320,16 @@ def _annotate(results: Results, paths: list[str], *, err: bool) -> None:
             path if path.is_dir() else path.parent, os.environ.get("GITHUB_WORKSPACE")
         )
         if lines := github.annotations(result, Path(root)):
-            _say(lines.removesuffix("\n"), err=err)
+            say(lines.removesuffix("\n"), err=err)
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(summary).open("a", encoding="utf-8") as file:
             file.write(github.summary(results))
 
 
-def _say(text: str, *, err: bool = False) -> None:
-    with suppress(BrokenPipeError):  # `| head` must not cost the report files
-        click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
-
-
 def _complain(message: str) -> None:
     from gradcheck.render.words import plain
 
-    _say(f"error: {plain(message)}", err=True)
+    say(f"error: {plain(message)}", err=True)
 
 
 def _stop(message: str, status: int) -> NoReturn:

@@ -9,20 +9,12 @@ from gradcheck import textbook
 from gradcheck.cases import Case, copied, draw
 from gradcheck.numeric import Result, check
 from gradcheck.subject import Array, Params, Subject, gradient_of
-from gradcheck.verdict import Verdict, worst
+from gradcheck.verdict import Score, Verdict, worst
 
 # Right float64 code agrees to 1e-15, but right code may also use float32 or an epsilon of 1e-8.
 TOLERANCE = 1e-6
 _CLEARLY = 100  # a failure exceeds the tolerance and the floor this many times
 _FLOAT32 = 2.0**29  # the rounding error of float32 over that of float64
-
-
-@dataclass(frozen=True)
-class Score:
-    """One oracle's verdict on one array, with the relative error that it measured."""
-
-    verdict: Verdict
-    error: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The three verdicts that every check returns."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -13,6 +14,14 @@ class Verdict(StrEnum):
 
     def __bool__(self) -> bool:
         return self is Verdict.PASS
+
+
+@dataclass(frozen=True)
+class Score:
+    """One oracle's verdict on one array, with the relative error that it measured."""
+
+    verdict: Verdict
+    error: float | None = None
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gradcheck.cases import draw
-from gradcheck.compare import Score, compare, decide, score
+from gradcheck.compare import compare, decide, score
 from gradcheck.textbook import Model
-from gradcheck.verdict import Verdict
+from gradcheck.verdict import Score, Verdict
 from tests.properties.specimens import DB, LAYERS, RIGHT, specimen
 
 EXACT = np.array([[0.3], [-0.1]])

@@ -6,11 +6,11 @@ import numpy as np
 
 from gradcheck.audit.claims import Claim, Evidence, case_of, entries
 from gradcheck.audit.hints import reveal
-from gradcheck.audit.result import Audit, Finding, Score
+from gradcheck.audit.result import Audit, Finding
 from gradcheck.audit.settings import Settings
 from gradcheck.audit.store import decode
 from gradcheck.autodiff import oracle
-from gradcheck.verdict import Verdict, worst
+from gradcheck.verdict import Score, Verdict, worst
 
 
 def decide(id: str, reply: object, settings: Settings) -> Audit:

@@ -10,9 +10,9 @@ from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.claims import Claim, Matrix, entries
 from gradcheck.audit.judge.gradients import Measure
 from gradcheck.audit.judge.network import Judgement
-from gradcheck.audit.result import Network, Row, Score, Stage
+from gradcheck.audit.result import Network, Row, Stage
 from gradcheck.subject import Array
-from gradcheck.verdict import Verdict
+from gradcheck.verdict import Score, Verdict
 
 _HEAT = 24
 _CODINGS = {"flat": "class numbers", "upright": "class numbers"}
@@ -37,7 +37,7 @@ def describe(judgement: Judgement, name: str, also: list[str]) -> Network:
     assumed = []
     if measure and not measure.objective.own:
         assumed.append(
-            "the code has no cost to match, so any textbook loss and any one positive factor will do"
+            "there is no cost to match, so any textbook loss and any one positive factor will do"
         )
     elif measure and not network.handed and not measure.fit.wrong:
         assumed.append("only an update is visible, so any one positive factor will do")
@@ -78,7 +78,7 @@ def _rows(judgement: Judgement, measure: Measure) -> tuple[Row, ...]:
     for name, true in measure.truth.items():
         ours, score = measure.fit.verdicts[name], scores.get(name, Score(Verdict.INCONCLUSIVE))
         heat: Matrix = ()
-        if ours is Verdict.FAIL and np.shape(claimed.get(name)) == true.shape:
+        if ours is Verdict.FAIL and name in claimed and claimed[name].shape == true.shape:
             heat = _pooled(np.abs(claimed[name] - true) / (np.nanmax(np.abs(true)) or 1.0))
         layer = int(name[1:]) if name[1:].isdigit() else None
         rows.append(Row(f"d{name}", layer, score, heat=heat))
@@ -131,10 +131,8 @@ def _wiring(judgement: Judgement, wiring: Wiring) -> tuple[str, ...]:
     if wiring.output and wiring.output.places:
         lines.append(f"output: {where(wiring.output.places[0][0])}")
     lines += [f"cost: {where(cost.site)}" for cost in wiring.costs]
-    if wiring.gradients:
-        lines.append(
-            f"gradients: {', '.join(wiring.gradients.names)}, from {where(wiring.gradients.places[0][0][0])}"
-        )
+    if found := wiring.gradients:
+        lines.append(f"gradients: {', '.join(found.names)}, from {where(found.places[0][0][0])}")
     return tuple(lines)
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import get_args
 
-from gradcheck.audit.result import Audit, Finding, Hints, Network, Row, Score
-from gradcheck.verdict import Verdict
+from gradcheck.audit.result import Audit, Finding, Hints, Network, Row
+from gradcheck.verdict import Score, Verdict
 
 LEVELS: tuple[Hints, ...] = get_args(Hints)
 """From least to most revealing."""

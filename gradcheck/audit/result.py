@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gradcheck.verdict import Verdict
+from gradcheck.verdict import Score, Verdict
 
 Severity = Literal["error", "warning", "note"]
 Stage = Literal["forward", "cost", "backward", "initialiser", "update"]
@@ -43,14 +43,6 @@ class Finding:
     notes: tuple[str, ...] = ()
     example: str | None = None
     fix: tuple[Edit, ...] | None = None
-
-
-@dataclass(frozen=True)
-class Score:
-    """One oracle's verdict on one array, with the relative error that it measured."""
-
-    verdict: Verdict
-    error: float | None = None
 
 
 @dataclass(frozen=True)

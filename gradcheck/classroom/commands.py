@@ -1,6 +1,5 @@
 """The commands `grade` and `report`. Each imports what it needs when it runs."""
 
-import os
 import signal
 import sys
 import threading
@@ -13,15 +12,14 @@ import click
 
 from gradcheck.audit.hints import LEVELS, reveal
 from gradcheck.audit.result import Hints, Results
-from gradcheck.verdict import Verdict, worst
+from gradcheck.console import BAD_INPUT, INTERRUPTED, STATUS, say, say_protections
+from gradcheck.verdict import worst
 
-_STATUS = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
-_INTERRUPTED = 130
 _PATH = click.Path(path_type=Path, readable=False)
 
 
 class _BadInput(click.ClickException):
-    exit_code = 2
+    exit_code = BAD_INPUT
 
 
 @click.command()
@@ -60,25 +58,23 @@ def grade(
             earlier = output.prepare(
                 out, output.names((h.student for h in found.handins), found.lms)
             )
-        protections = run.protections()
-        click.echo(f"protections: {', '.join(protections)}", err=True)
-        if lacking := run.protections(in_force=False):
-            click.echo(f"not available on this machine: {', '.join(lacking)}", err=True)
+        say_protections()
         if found.ignored:
-            click.echo(f"not submissions: {plain(', '.join(found.ignored))}", err=True)
+            say(f"not submissions: {plain(', '.join(found.ignored))}", err=True)
         stack.enter_context(_kill_as_ctrl_c())
         advance = stack.enter_context(_progress(len(found.handins)))
         audits = grading.audits(found, task, workers=workers, advance=advance)
     unchecked = [audit.findings == (grading.UNCHECKED,) for audit in audits]
     if all(unchecked) and earlier:
-        click.echo("interrupted before any result; the earlier run's files are kept", err=True)
-        sys.exit(_INTERRUPTED)
+        say("interrupted before any result; the earlier run's files are kept", err=True)
+        sys.exit(INTERRUPTED)
     title = task.title or (source.resolve().name if source.is_dir() else source.stem)
+    protections = run.protections()
     results = Results(audits, task.settings.hints, title, any(unchecked), protections, found.lms)
     with output.uninterrupted(), _bad_input():
         output.write(out, output.render(results))
     _summarise(results, out)
-    sys.exit(_INTERRUPTED if results.partial else _STATUS[worst(a.verdict for a in audits)])
+    sys.exit(INTERRUPTED if results.partial else STATUS[worst(a.verdict for a in audits)])
 
 
 @click.command()
@@ -110,8 +106,8 @@ def _summarise(results: Results, out: Path) -> None:
     from gradcheck.render import terminal
     from gradcheck.render.words import plain
 
-    click.echo(terminal.summary(results, color=not os.environ.get("NO_COLOR")))
-    click.echo(f"\nreport: {plain(str(out / 'report.html'))}")
+    say(terminal.summary(results, color=True))
+    say(f"\nreport: {plain(str(out / 'report.html'))}")
 
 
 @contextmanager

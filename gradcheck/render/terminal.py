@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from click import style, unstyle
 
 from gradcheck.audit import rubric
-from gradcheck.audit.result import Audit, Edit, Finding, Network, Results, Score
+from gradcheck.audit.result import Audit, Edit, Finding, Network, Results
 from gradcheck.render import words
 from gradcheck.render.words import plain
-from gradcheck.verdict import Verdict
+from gradcheck.verdict import Score, Verdict
 
 _COLOURS = {
     "pass": "green",

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gradcheck.audit.result import Audit, Edit, Finding, Row, Score
-from gradcheck.verdict import Verdict, worst
+from gradcheck.audit.result import Audit, Edit, Finding, Row
+from gradcheck.verdict import Score, Verdict, worst
 
 # Control characters, line separators, text-direction overrides, and what UTF-8 or XML cannot hold.
 _UNSAFE = re.compile(

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from gradcheck.audit import store
-from gradcheck.audit.result import Results, Row, Score
+from gradcheck.audit.result import Results, Row
+from gradcheck.verdict import Score
 from tests.render.audits import FAIL, FAILED, PASSED, UNKNOWN, saying
 
 STORED = Path(__file__).parents[1] / "data/stored/results-1.json"

@@ -2,19 +2,8 @@
 
 from dataclasses import replace
 
-from gradcheck.audit.result import (
-    Audit,
-    Edit,
-    Finding,
-    Grade,
-    Listing,
-    Mark,
-    Network,
-    Row,
-    Score,
-    Student,
-)
-from gradcheck.verdict import Verdict
+from gradcheck.audit.result import Audit, Edit, Finding, Grade, Listing, Mark, Network, Row, Student
+from gradcheck.verdict import Score, Verdict
 
 PASS, FAIL, INCONCLUSIVE = Verdict
 WRONG = "    dZ1 = W2.T @ dZ2 * (1 - Z1**2)"

@@ -8,11 +8,10 @@ import numpy as np
 
 from gradcheck.audit.bind.bound import Bound
 from gradcheck.audit.judge.gradients import Measure, claim
-from gradcheck.audit.result import Score
 from gradcheck.cases import Case
 from gradcheck.numeric import check
 from gradcheck.subject import Params
-from gradcheck.verdict import Verdict
+from gradcheck.verdict import Score, Verdict
 
 _LADDER = (1e-4, 1e-6)
 _CURVE = (1e-2, *_LADDER, 1e-8)
