@@ -124,8 +124,10 @@ class Group:
         """The error that is put down to rounding in `grad`, and never fails.
 
         For up to 100 entries, 4e-7 of the norm is the course's pass mark of 2e-7. Cancellation
-        leaves errors that follow the whole gradient, however small this part of it is.
+        leaves errors that follow the whole gradient, however small this part of it is, or
+        that follow `f` itself where the terms that cancel are larger than any gradient.
         """
         eps = self.site.claim_eps
         share = max(4e-7 * min(1.0, 10 / math.sqrt(self.count)), 100 * eps)
-        return share * self.size + 4 * eps * self.site.leverage / max(self.scale, 1.0)
+        cancelled = eps * self.site.leverage + EPS * abs(self.site.value)
+        return share * self.size + 4 * cancelled / max(self.scale, 1.0)
