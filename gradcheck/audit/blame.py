@@ -70,7 +70,7 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
         return True
     if "params" in supply.chose and re.search("shape|dimension|size", text):
         return False
-    if lost.for_one or (lost.faithful and not ours and not supply.chose):
+    if lost.certain or (lost.faithful and not ours and not supply.chose):
         return True
     if error in miss.survey.setup_errors or not miss.survey.products:
         return False

@@ -54,7 +54,7 @@ def _audited(
     if settings.adapter:
         paths, stopped = adapter.judged(program, settings)
     else:
-        paths = [_path(wiring, settings) for wiring in found.wirings]
+        paths = [_path(found, wiring, settings) for wiring in found.wirings]
         blocked = list(obstacles(found))
         stopped = [obstacle.finding for obstacle in blocked]
         failures |= dict.fromkeys(each for each in blocked if each.finding.severity == "error")
@@ -64,7 +64,9 @@ def _audited(
     for name, base, options in paths:
         also = [option for option, judgement in options if judgement.verdict]
         claims += [claim_of(j, len(networks), shown=False) for _, j in options if j.verdict]
-        failed = [(f"{name} with {o}", j, []) for o, j in options if j.verdict is Verdict.FAIL]
+        failed: list[tuple[str, Judgement, list[str]]] = [
+            (f"{name} with {o}", j, []) for o, j in options if j.verdict is Verdict.FAIL
+        ]
         for title, judgement, passed in [(name, base, also), *failed[:1]]:
             claims.append(claim_of(judgement, len(networks), shown=True))
             network = describe(judgement, title, passed)
@@ -97,18 +99,22 @@ def _audited(
     return audit, claims, failures
 
 
-def _path(wiring: Wiring, settings: Settings) -> adapter.Judged:
+def _path(found: Discovery, wiring: Wiring, settings: Settings) -> adapter.Judged:
     """Judge a training path, and if it passes, each of its options."""
     base = _judged(bound(wiring), settings)
-    options = list(_options(base, settings)) if base.verdict else []
+    options = list(_options(found, base, settings)) if base.verdict else []
     return wiring.runner.plan.draft.name, base, options
 
 
 def _judged(network: Bound, settings: Settings) -> Judgement:
     """Judge a network. A failure stands only if it cannot be of our own making."""
-    judgement, wiring = judge(network, settings), network.wiring
-    if wiring is None:
-        return judgement
+    wiring = network.wiring
+    assert wiring is not None
+    try:
+        judgement = judge(network, settings)
+    except Exception as error:  # noqa: BLE001 - the author's code may raise anything
+        message = f"the step ran once, but on other numbers it raised {error!r}"[:300]
+        return Judgement(network, Verdict.INCONCLUSIVE, (Finding("not-wired", "warning", message),))
     trial, reason = wiring.probe.trial, None
     if trial.halted:
         reason = Finding("stopped", "warning", f"the step stops at {trial.halted}")
@@ -123,10 +129,12 @@ def _judged(network: Bound, settings: Settings) -> Judgement:
     return Judgement(network, Verdict.INCONCLUSIVE, (reason,)) if reason else judgement
 
 
-def _options(base: Judgement, settings: Settings) -> Iterator[tuple[str, Judgement]]:
+def _options(
+    found: Discovery, base: Judgement, settings: Settings
+) -> Iterator[tuple[str, Judgement]]:
     """Judge the network again with each of its options switched on."""
     assert base.network.wiring is not None
-    for key, option, wiring in variants(base.network.wiring, settings.seed):
+    for key, option, wiring in variants(found, base.network.wiring, settings.seed):
         judgement = _judged(bound(wiring), settings)
         if ignored := ignored_option(base.network.wiring, wiring, key):
             judgement = replace(judgement, verdict=Verdict.FAIL, findings=(ignored,))

@@ -36,40 +36,11 @@ def located(finding: Finding, source: Source, number: int, function: str | None 
 
 def obstacles(found: Discovery) -> Iterator[Obstacle]:
     """Yield what stands in the way of the paths that did not run, or of finding any."""
-    program, covered, outline = found.program, found.covered(), found.program.outline
-    reasons = []
-    for lost in found.lost:
-        obstacle = _obstacle(program, lost)
-        draft = lost.misses[0].runner.plan.draft
-        facts = outline.closure(*draft.block)
-        unrun = [node for node in facts.products if node not in covered]
-        if obstacle.finding.severity == "error":
-            shapes = "shape" in obstacle.finding.message or "dimension" in obstacle.finding.message
-            # Another driver that works shows which form of the data is right.
-            furthest = [m.runner.form for m in lost.misses if m.progress == lost.misses[0].progress]
-            forms = {
-                (w.runner.form.layout, w.runner.form.coding) for w in found.wirings if w.quality[0]
-            }
-            right = any((form.layout, form.coding) in forms for form in furthest)
-            inside = obstacle.finding.function in {
-                site.function for site in program.sites if site.node in covered
-            }
-            sure = (
-                lost.faithful
-                or lost.for_one
-                or not shapes
-                or (right and inside and obstacle.finding.function)
-            )
-            own = draft.origin != "composed" and sure
-            if not found.wirings or own or _is_backward(unrun):
-                reasons.append(obstacle)
-        elif not found.wirings or (
-            len(unrun) > 1
-            and not lost.misses[0].idle
-            and _is_backward(unrun)
-            and draft.origin != "composed"
-        ):
-            reasons.append(obstacle)
+    program = found.program
+    each = ((lost, _obstacle(program, lost)) for lost in found.lost)
+    reasons = [
+        reason for lost, reason in each if not found.wirings or _matters(found, lost, reason)
+    ]
     errors = [reason for reason in reasons if reason.finding.severity == "error"]
     if not found.wirings and not errors:
         errors = [Obstacle(finding) for finding in _unwritten(program)][:1]
@@ -78,7 +49,8 @@ def obstacles(found: Discovery) -> Iterator[Obstacle]:
             (r.finding.file, r.finding.cell, r.finding.line): r for r in (errors or reasons)[::-1]
         }.values()
     elif frameworks := program.frameworks():
-        message = f"found no hand-written backprop; the code uses {', '.join(sorted(frameworks))}, whose autodiff is not under test"
+        used = ", ".join(sorted(frameworks))
+        message = f"found no hand-written backprop: the code relies on the autodiff of {used}"
         yield Obstacle(Finding("framework-autodiff", "warning", message))
     elif reasons:
         yield min(reasons, key=lambda reason: reason.finding.code == "not-wired")
@@ -91,6 +63,30 @@ def obstacles(found: Discovery) -> Iterator[Obstacle]:
                 notes=(_ADAPTER,),
             )
         )
+
+
+def _matters(found: Discovery, lost: Lost, obstacle: Obstacle) -> bool:
+    """Tell whether a path that did not run counts, although others did."""
+    finding, first, covered = obstacle.finding, lost.misses[0], found.covered()
+    draft = first.runner.plan.draft
+    unrun = [n for n in found.program.outline.closure(*draft.block).products if n not in covered]
+    if finding.severity != "error":
+        return (
+            draft.origin != "composed" and not first.idle and len(unrun) > 1 and _is_backward(unrun)
+        )
+    if lost.certain or _is_backward(unrun):
+        return True
+    if (
+        draft.origin == "composed"
+        or lost.faithful
+        or not re.search("shape|dimension", finding.message)
+    ):
+        return draft.origin != "composed"
+    # Shapes may be our mistake, unless the code that crashed works elsewhere on data of this form.
+    sound = {(w.runner.form.layout, w.runner.form.coding) for w in found.wirings if w.met}
+    furthest = (miss.runner.form for miss in lost.misses if miss.progress == first.progress)
+    working = {site.function for site in found.program.sites if site.node in covered} - {None}
+    return finding.function in working and any((f.layout, f.coding) in sound for f in furthest)
 
 
 def _is_backward(products: list[ast.AST]) -> bool:
@@ -156,7 +152,7 @@ def _unwritten(program: Program) -> Iterator[Finding]:
             continue
         text = "\n".join(line.text for line in source.lines[node.lineno - 1 : node.end_lineno])
         arithmetic = program.outline.closure(node).products
-        blanks = [
+        blanks: list[ast.stmt] = [
             n
             for n in ast.walk(node)
             if isinstance(n, ast.Assign) and getattr(n.value, "value", 0) is None

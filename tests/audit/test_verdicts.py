@@ -117,7 +117,7 @@ RIGHT = {
             ' + lambd / m * p["W1"]': "",
         },
         "standardised inputs": {
-            "    p = initialise": "    X = (X - X.mean(axis=1, keepdims=True)) / 3\n    p = initialise"
+            "    p = initialise": "    X = (X - X.mean(1, keepdims=True)) / 3\n    p = initialise"
         },
     },
     "in_place": {
@@ -174,7 +174,7 @@ RIGHT = {
         },
         "totals that are cleared": {
             "self.dW = self.x": "self.dW += self.x",
-            "        self.b -= lr * self.db": "        self.b -= lr * self.db\n        self.dW *= 0",
+            "lr * self.db": "lr * self.db\n        self.dW *= 0",
         },
     },
 }
@@ -184,13 +184,23 @@ WRONG = {
         "a wrong slope with no driver": {"1 - A1**2": "A1 * (1 - A1)", DRIVER: ""},
         "a wrong slope with no cost": {"1 - A1**2": "1 - A1"} | NO_COST,
         "no mean": {"m = X.shape[1]": "m = 1"},
-        "m from the features, twice": {"Y.shape[1]": 'p["W1"].shape[1]', "X.shape[1]": "X.shape[0]"},
+        "m from the features, twice": {
+            "Y.shape[1]": 'p["W1"].shape[1]',
+            "X.shape[1]": "X.shape[0]",
+        },
         "a penalty only in the cost": {' + lambd / m * p["W1"]': "", ' + lambd / m * p["W2"]': ""},
         "a penalty only in the gradient": {"    cost += lambd": "    _ = lambd"},
         "a penalty that skips a layer": {' + lambd / m * p["W1"]': ""},
         "a penalty without its 1/m": {'lambd / m * p["W2"]': 'lambd * p["W2"]'},
-        "an option that is not passed on": {"Y, p, lambd)\n        g": "Y, p, 0)\n        g", "p, lambd)\n        p": "p, 0)\n        p"},
+        "an option that is not passed on": {
+            "Y, p, lambd)\n        g": "Y, p, 0)\n        g",
+            "p, lambd)\n        p": "p, 0)\n        p",
+        },
         "dropout only in forward": DROPOUT | {"(1 - A1**2)": "(1 - np.tanh(Z1) ** 2)"},
+        "dropout that crashes when it is on": DROPOUT
+        | {
+            "    grads = {}": "    if (D != 1).any():\n        dZ2 = dZ2 @ D\n    grads = {}",
+        },
         "a bias summed over all axes": {"dZ1.sum(axis=1, keepdims=True)": "dZ1.sum()"},
         "a bias that spreads": {"dZ1.sum(axis=1, keepdims=True)": "dZ1.sum(axis=1)"},
         "a cost with no minus": {"cost = -np.sum": "cost = np.sum"},
@@ -206,7 +216,10 @@ WRONG = {
         "an update that is thrown away": {UPDATE: 'new = p[key] - rate * grads["d" + key]'},
         "Adam on a wrong gradient": {UPDATE: ADAM, "1 - A1**2": "1 + A1**2"},
         "weights that start at zero": {"* 0.1": "* 0"},
-        "weights that start equal": {"np.random.randn(n_h, n_x)": "np.ones((n_h, n_x))", "np.random.randn(n_y, n_h)": "np.ones((n_y, n_h))"},
+        "weights that start equal": {
+            "np.random.randn(n_h, n_x)": "np.ones((n_h, n_x))",
+            "np.random.randn(n_y, n_h)": "np.ones((n_y, n_h))",
+        },
         "a sigmoid with no brackets": {"1 / (1 + np.exp(-Z))": "1 / 1 + np.exp(-Z)"},
         "a sigmoid turned round": {"np.exp(-Z)": "np.exp(Z)"},
         "a tuple for a shape": {"randn(n_h, n_x)": "randn((n_h, n_x))"},
@@ -221,7 +234,7 @@ WRONG = {
     "in_place": {
         "weights read after their update": {
             "        mid = top.dot(self.V.T) * (self.h > 0)\n": "",
-            "        self.U -=": "        mid = top.dot(self.V.T) * (self.h > 0)\n        self.U -=",
+            "self.U -=": "mid = top.dot(self.V.T) * (self.h > 0)\n        self.U -=",
         },
         "no mask": {" * (self.h > 0)": ""},
         "no mask, one example at a time": {" * (self.h > 0)": ""} | ONLINE,
@@ -251,9 +264,10 @@ WRONG = {
         "a total that is never cleared": {"self.dW = self.x": "self.dW += self.x"},
         "an option that is wrong": {"(self.a > 0)": "(self.a >= 0)"},
         "a missing 2": {"g = 2 * (out": "g = (out"},
-        "normalisation only in forward": BATCH_NORM | {" - g.mean(axis=0) - self.n * (g * self.n).mean(axis=0)": ""},
+        "normalisation only in forward": BATCH_NORM
+        | {" - g.mean(axis=0) - self.n * (g * self.n).mean(axis=0)": ""},
     },
-}  # fmt: skip
+}
 UNKNOWABLE = {
     "functions": {
         "a prompt": {"    dZ2 = A2 - Y": "    input('go on?')\n    dZ2 = A2 - Y"},

@@ -73,7 +73,7 @@ def _sketch(wiring: Wiring) -> Sketch:
     """Return the fullest adapter for a network that discovery wired."""
     options = {
         key: other
-        for key, _, other in variants(wiring, 0)
+        for key, _, other in variants(Discovery(wiring.runner.program), wiring, 0)
         if key in _KNOBS and _products(other) == _products(wiring)
     }
     verdict = worst(judge(bound(each), Settings()).verdict for each in (wiring, *options.values()))

@@ -1,6 +1,7 @@
 """A wiring as a Subject, with what else the audit needs to know to judge it fairly."""
 
 import ast
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,9 +13,9 @@ from gradcheck.audit.bind.chain import OWN, Block
 from gradcheck.audit.bind.costs import Cost
 from gradcheck.audit.bind.forms import LAYOUTS
 from gradcheck.audit.bind.instrument import callee
-from gradcheck.audit.bind.monitor import Trial
 from gradcheck.audit.bind.roles import words
 from gradcheck.audit.bind.state import NUMBERS
+from gradcheck.audit.bind.trial import Trial
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.subject import Array, Masks, Params, Sizes, Subject
 
@@ -75,7 +76,7 @@ class Translator:
     @cached_property
     def ends(self) -> list[int]:
         """Where each slot ends in theta."""
-        return np.cumsum([value.size for value in self.wiring.probe.values]).tolist()
+        return list(itertools.accumulate(value.size for value in self.wiring.probe.values))
 
     @cached_property
     def blocks(self) -> dict[str, Block]:
@@ -105,7 +106,8 @@ class Translator:
 
     def named(self, arrays: list[Array]) -> Params:
         """Return an array for each slot under the parameters' names. A misfit is left as it is."""
-        fitted, misfits = [], {}
+        fitted = []
+        misfits: dict[int, Array] = {}
         for i, (array, value) in enumerate(zip(arrays, self.wiring.probe.values, strict=True)):
             fits = array.squeeze().shape == value.squeeze().shape or array.shape == (value.size,)
             fitted.append(array.ravel() if fits else value.ravel())

@@ -105,7 +105,7 @@ def recognise(
     finder = _Finder(Seen(event.value for event in small), theta, matrices, vectors)
     if (first := finder.layer(X, every=False)) is None:
         return
-    used = finder.seen.has(first.Z).all(axis=0)
+    used = np.asarray(finder.seen.has(first.Z).all(axis=0))
     layers = [replace(first, Z=first.Z[:, used])]
     yield Chain(tuple(layers), used)
     while finder.spend(layers[-1]):
@@ -168,7 +168,7 @@ class _Finder:
                     [b.sign * self.theta[b.index[0, 0]] if b else 0.0 for b in biases]
                 )
                 for i in np.flatnonzero(self.seen.has(row + firsts[:, None]).any(axis=1)):
-                    b = biases[i]
+                    b = biases[int(i)]
                     Z = W.of(self.theta) @ A + (b.of(self.theta) if b else 0.0)
                     found = self.seen.has(Z).all(axis=0)
                     if found.all() if every else found.any():

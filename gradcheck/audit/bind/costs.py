@@ -10,10 +10,11 @@ import numpy as np
 
 from gradcheck.audit.bind.chain import Seen
 from gradcheck.audit.bind.instrument import Site, callee
-from gradcheck.audit.bind.monitor import Event, Trial
+from gradcheck.audit.bind.monitor import Event
 from gradcheck.audit.bind.output import Output
 from gradcheck.audit.bind.probe import Probe, place
 from gradcheck.audit.bind.roles import words
+from gradcheck.audit.bind.trial import Trial
 from gradcheck.subject import Array
 
 _COST = re.compile(r"cost|loss|objective|^j($|_)")
@@ -90,9 +91,9 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
                     cost = here
                     break
                 cost = cost or here  # it may be a side calculation, so look on
-        if not cost and logarithmic and (event := _undefined(probe, events)):
-            late = place(event) not in plain
-            cost = Cost(event.site, 1, event.path, logarithmic, (1.0,), late, late)
+        if not cost and logarithmic and (nan := _undefined(probe, events)):
+            late = place(nan) not in plain
+            cost = Cost(nan.site, 1, nan.path, logarithmic, (1.0,), late, late)
         costs += [cost] if cost else []
     return costs
 

@@ -1,18 +1,21 @@
 """Find every training path of a submission, and every option that each one offers."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.outline import DEFINITIONS
 from gradcheck.audit.bind.plans import Draft, Plan, drafts, plans
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.search import Lost, search
-from gradcheck.audit.bind.wiring import Wiring, wire
+from gradcheck.audit.bind.wiring import Miss, Wiring
 from gradcheck.audit.load import Source
 
 _MOST_NETWORKS, _MOST_SEARCHES = 12, 40
+_ABOUT_SHAPES = re.compile("shape|dimension")
 _SWITCHED_ON = {"penalty": 0.625, "keep": 0.6875, "drop": 0.3125}  # unlike any author's own setting
 
 
@@ -26,7 +29,7 @@ class Discovery:
 
     def covered(self, *, weak: bool = True) -> set[ast.AST]:
         """Return the nodes that the wired steps run."""
-        sound = (w for w in self.wirings if weak or w.quality[0])
+        sound = (w for w in self.wirings if weak or w.met)
         return {node for wiring in sound for node in executed(wiring)}
 
 
@@ -57,7 +60,7 @@ def discover(program: Program, seed: int) -> Discovery:
                 break
             searches += 1
             results.append(result := search(program, plan, seed, 150 if searches < 5 else 70))
-            if isinstance(result, Wiring) and result.quality[0]:
+            if isinstance(result, Wiring) and result.met:
                 done.add(draft)
                 habits |= _habits(program, plan)
                 break
@@ -87,7 +90,7 @@ def _is_worth_composing(found: Discovery, draft: Draft, covered: set[ast.AST]) -
         return False
     if found.wirings and draft.origin == "composed" and not draft.goal.args.args:
         return False
-    driven = any(w.quality[0] and w.runner.plan.draft.origin != "composed" for w in found.wirings)
+    driven = any(w.met and w.runner.plan.draft.origin != "composed" for w in found.wirings)
     return not driven or outline.trains(draft.goal)
 
 
@@ -112,11 +115,9 @@ def _add(found: Discovery, wiring: Wiring) -> None:
     for other in list(found.wirings):
         theirs = arithmetic(other)
         same = len(ours & theirs) > 0.7 * min(len(ours), len(theirs))
-        if (same or wiring.quality[0]) and not other.quality[0] and wiring.quality > other.quality:
+        if (same or wiring.met) and not other.met and wiring.quality > other.quality:
             found.wirings.remove(other)
-        elif (ours <= theirs and _layers(other) == _layers(wiring)) or (
-            same and not wiring.quality[0]
-        ):
+        elif (ours <= theirs and _layers(other) == _layers(wiring)) or (same and not wiring.met):
             return
     found.wirings.append(wiring)
 
@@ -125,16 +126,29 @@ def _layers(wiring: Wiring) -> object:
     return wiring.chain and [layer.activation for layer in wiring.chain.layers]
 
 
-def variants(wiring: Wiring, seed: int) -> Iterator[tuple[str, str, Wiring]]:
-    """Yield the key, a description and the wiring of each option that the step offers."""
+def variants(found: Discovery, wiring: Wiring, seed: int) -> Iterator[tuple[str, str, Wiring]]:
+    """Yield the key, a description and the wiring of each option that the step offers.
+
+    A penalty or dropout that crashes joins the paths that were lost.
+    """
     assert wiring.survey.supply is not None
     offered = wiring.survey.supply.offered
-    changes = [(key, value) for key, value in _SWITCHED_ON.items() if key in offered]
+    changes: list[tuple[str, object]] = [
+        (key, value) for key, value in _SWITCHED_ON.items() if key in offered
+    ]
     for word in offered.keys() - {*_SWITCHED_ON, "rate"}:
         changes += [(word, other) for other in _alternatives(wiring, word)]
     for key, value in sorted(changes, key=str)[:12]:
         other = wire(replace(wiring.runner, options={**wiring.runner.options, key: value}), seed)
-        if isinstance(other, Wiring) and other.quality >= wiring.quality and _is_apt(wiring, other):
+        if isinstance(other, Miss):
+            error = other.survey.error
+            # An assertion or a `raise` is the author saying that the option does not apply.
+            broken = isinstance(error, NameError | LookupError | TypeError) or _ABOUT_SHAPES.search(
+                str(error)
+            )
+            if key in _SWITCHED_ON and broken and not isinstance(error, AssertionError):
+                found.lost.append(Lost([other], faithful=False, certain=True))
+        elif other.quality >= wiring.quality and _is_apt(wiring, other):
             yield key, f"{offered[key]}={value!r}", replace(other, faithful=wiring.faithful)
 
 

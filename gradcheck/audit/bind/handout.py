@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradcheck.audit.bind.instrument import Site, last_name
-from gradcheck.audit.bind.monitor import Event, Trial
+from gradcheck.audit.bind.monitor import Event
 from gradcheck.audit.bind.outline import root
 from gradcheck.audit.bind.probe import Place, Probe, place
 from gradcheck.audit.bind.roles import role, stem
 from gradcheck.audit.bind.state import label
+from gradcheck.audit.bind.trial import Trial
 from gradcheck.subject import Array
 
 

@@ -207,9 +207,9 @@ class Instrumenter:
             self.generator = "yield" in "".join(
                 line.text for line in self.source.lines[node.lineno - 1 : node.end_lineno]
             ) and any(isinstance(n, ast.Yield | ast.YieldFrom) for n in ast.walk(node))
-            new = self._copy(node)
+            function = self._copy(node)
             self.function, self.generator = outer
-            return [new]
+            return [function]
         if isinstance(node, ast.For | ast.While) and not self.generator:
             return [self._loop(node)]
         if self.function is None and isinstance(node, ast.Return | ast.Global):

@@ -1,22 +1,18 @@
-"""The hooks that instrumented code calls, and the two ways in which we watch a run."""
+"""The hooks that instrumented code calls."""
 
 import ast
 import random
-import re
 import sys
 import traceback
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gradcheck.audit.bind import state
 from gradcheck.audit.bind.absent import Absent, Halted, Missing
 from gradcheck.audit.bind.instrument import Site
-from gradcheck.audit.bind.state import Path, Slot
+from gradcheck.audit.bind.state import Path
 from gradcheck.subject import Array
 
 if TYPE_CHECKING:
@@ -25,7 +21,6 @@ if TYPE_CHECKING:
 Key = tuple[int, int]  # a site, and which visit to it
 Taps = Mapping[Key, Callable[[Any], Any]]
 MAX_LAPS, _STATEMENT = 400_000, 0.25  # an assignment counts for a quarter of a lap
-_MAX_ENTRIES = 200_000  # recorded at one site: a loop over single entries would fill the memory
 
 
 class Stop(BaseException):
@@ -152,13 +147,7 @@ def _depth(error: BaseException) -> int:
     )
 
 
-def _is_long(loop: ast.For | ast.While) -> bool:
-    return isinstance(loop, ast.While) or not re.search(
-        r"\bL\b|layer|len\(|zip", ast.unparse(loop.iter)
-    )
-
-
-def _frames() -> list[FrameType]:
+def author_frames() -> list[FrameType]:
     """Return the author's frames, from the script inwards."""
     found, frame = [], sys._getframe(1)
     while True:
@@ -168,209 +157,3 @@ def _frames() -> list[FrameType]:
                 return found[::-1]
         assert frame.f_back is not None
         frame = frame.f_back
-
-
-@dataclass
-class Round:
-    """The first lap of a loop: what the program held before it, and what the lap made of that."""
-
-    site: int
-    frames: list[FrameType] = field(repr=False)
-    slots: list[Slot]
-    products: int
-    after: list[Array] | None = None
-    laps: int = 1
-    repeats: bool = False
-
-    def read(self) -> list[Array]:
-        """Return the slots' present values."""
-        places = state.scopes(self.frames)
-        return [state.read(places, slot.paths, slot.value) for slot in self.slots]
-
-
-class Survey(Monitor):
-    """Watches the first laps of every loop, and stops once one of them is plainly training."""
-
-    def __init__(
-        self, sites: Sequence[Site], supply: "Supply", trains: Callable[[ast.AST], bool]
-    ) -> None:
-        super().__init__(sites, supply)
-        self.trains = trains
-        self.m = supply.form.m
-        self.visited: set[int] = set()
-        self.products = 0
-        self.rounds: dict[int, Round] = {}
-        self.open: dict[int, Round] = {}  # by depth
-
-    def enter_block(self, *, written_out: bool) -> None:
-        super().enter_block(written_out=written_out)
-        self.tracing = True
-
-    def trace(self, site: int, value: Any) -> Any:
-        self.visited.add(site)
-        if isinstance(value, Absent):
-            self.note_absent(site, value)
-        elif self.sites[site].tag == "product":
-            self.started = True
-            self.products += 1
-        return value
-
-    def lap(self, site: int) -> bool:
-        super().lap(site)
-        depth, count = len(self.loops), self.loops[-1][1]
-        if count == 1 and self.tracing and site not in self.rounds and self._may_train(site, depth):
-            frames = _frames()
-            self.rounds[site] = Round(site, frames, state.snapshot(frames), self.products)
-            self.open[depth] = self.rounds[site]
-        elif (watched := self.open.get(depth)) and count > 1:
-            self._again(watched, count)
-        return False
-
-    def _may_train(self, site: int, depth: int) -> bool:
-        """The call graph misses what is called through a variable, so outer loops always may."""
-        if depth > 6 or len(self.open) < depth - 1:
-            return False
-        node, ours = self.sites[site].node, not self.sites[site].source.lines
-        return (
-            ours
-            or not node.lineno
-            or self.trains(node)
-            or (depth == 2 and not self.products and _is_long(node))
-        )
-
-    def _again(self, watched: Round, count: int) -> None:
-        watched.laps = count
-        if self.absent and count > 3:
-            raise Stop
-        if count == 2:
-            self._close(watched)
-        elif count == 3 and watched.after:
-            for slot, once, twice in zip(watched.slots, watched.after, watched.read(), strict=True):
-                first = slot.value
-                if first.shape == once.shape == twice.shape and first.size > 1:
-                    again = bool(((first != once) & (once != twice)).any())
-                    watched.repeats |= again
-                    matrix = first.ndim == 2 and min(first.shape) > 1 and self.m not in first.shape
-                    if again and matrix and first.any() and watched.products:
-                        raise Stop
-        # A loop that sums over the examples repeats too, but it ends by itself.
-        elif count > max(self.m, 8) and (watched.repeats or (count > 300 and watched.products > 1)):
-            raise Stop
-
-    def _close(self, watched: Round) -> None:
-        watched.after = watched.read()
-        watched.products = self.products - watched.products
-
-    def __exit__(self, kind: object, error: BaseException | None, where: object) -> None:
-        watched = self.open.pop(len(self.loops), None)
-        if watched and watched.after is None and not isinstance(error, Stop):
-            self._close(watched)
-        self.loops.pop()
-
-
-@dataclass(frozen=True)
-class Lap:
-    """The loop whose lap is one step of training, and the slots that we set before it."""
-
-    site: int
-    slots: tuple[Slot, ...]
-
-
-class Trial(Monitor):
-    """Sets the parameters, lets one step run, and reads them back.
-
-    It records the values at the sites in `watch`, or at all sites if that is None, and passes the
-    values at `taps` through the given functions. With `tail`, progress reports are all due, and
-    the program goes on after the step with its loops cut short. With `steps` = 2, it is the second step that counts.
-    """
-
-    def __init__(
-        self,
-        sites: Sequence[Site],
-        supply: "Supply",
-        lap: Lap,
-        values: Sequence[Array],
-        *,
-        watch: Collection[int] | None = (),
-        taps: Taps | None = None,
-        tail: bool = False,
-        steps: int = 1,
-    ) -> None:
-        super().__init__(sites, supply)
-        self.step, self.values, self.watch, self.taps = lap, values, watch, taps or {}
-        self.tail, self.steps = tail, steps
-        self.events: list[Event] = []
-        self.visits: Counter[int] = Counter()
-        self.after: list[Array] | None = None
-        self.within = 0  # how many of the events came before the step ended
-        self.frames: list[FrameType] = []
-        self._depth = self._leaving = 0
-
-    def trace(self, site: int, value: Any) -> Any:
-        if self.watch is not None and site not in self.watch:
-            return value
-        visit = self.visits[site]
-        self.visits[site] = visit + 1
-        if self.taps and (site, visit) in self.taps:
-            value = self.taps[site, visit](value)
-        kind = self.sites[site].kind
-        if (
-            visit > 8
-            and visit * (getattr(value, "size", 1) + 100 if not isinstance(value, Absent) else 1)
-            > _MAX_ENTRIES
-        ):
-            return value
-        if isinstance(value, np.ndarray | float) and getattr(value, "dtype", float) != object:
-            if (array := state.as_array(value)) is not None:
-                self.events.append(Event(site, visit, (), array))
-        elif isinstance(value, Absent):
-            self.note_absent(site, value)
-        elif kind == "return":
-            self.events += [Event(site, visit, p, a) for p, _, a in state.leaves(value)]
-        elif kind != "part" and (array := state.as_array(value)) is not None:
-            self.events.append(Event(site, visit, (), array))
-        return value
-
-    def lap(self, site: int) -> bool:
-        super().lap(site)
-        if site == self.step.site and self.after is None:
-            if self._depth:
-                self._end()
-            if self.after is None:
-                self._begin()
-        if self.after is not None and self.loops[-1][1] > 5000:
-            raise Stop
-        return len(self.loops) <= self._leaving
-
-    def report(self, site: int, due: Any) -> Any:
-        return due or (self.tail and self.tracing)
-
-    def _begin(self) -> None:
-        self.frames, self._depth = _frames(), len(self.loops)
-        places = state.scopes(self.frames)
-        for slot, value in zip(self.step.slots, self.values, strict=True):
-            state.write(self.frames, places, slot.paths, value)
-        reseed()
-        self.events.clear()
-        self.visits.clear()
-        self.started, self.tracing = True, self.watch is None or bool(self.watch)
-
-    def _end(self) -> None:
-        self.steps, self._depth = self.steps - 1, 0
-        if self.steps > 0 and self.error is None:
-            return
-        places = state.scopes(self.frames)
-        pairs = zip(self.step.slots, self.values, strict=True)
-        self.after = [state.read(places, slot.paths, value) for slot, value in pairs]
-        self.within, self._leaving, self.started = len(self.events), len(self.loops), False
-        if not self.tail:
-            raise Stop
-
-    def __exit__(self, kind: object, error: BaseException | None, where: object) -> None:
-        try:
-            if len(self.loops) == self._depth:
-                self.error = error
-                self._end()
-        finally:
-            self.loops.pop()
-            self._leaving = min(self._leaving, len(self.loops))

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from gradcheck.audit.bind.chain import OWN, Layer, Seen, explained, in_columns, textbook_activations
-from gradcheck.audit.bind.monitor import Event, Trial
+from gradcheck.audit.bind.monitor import Event
 from gradcheck.audit.bind.probe import Place, Probe, place
+from gradcheck.audit.bind.trial import Trial
 from gradcheck.subject import Array
 
 _TEXTBOOK = ("softmax", "sigmoid", "tanh", "relu", "identity")

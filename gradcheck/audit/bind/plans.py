@@ -221,7 +221,7 @@ def _suspects(outline: Outline, draft: Draft, setup: list[ast.stmt]) -> dict[str
         if isinstance(node.value, ast.Call) and outline.is_class(callee(node.value))
         for name in outline.facts(node).binds
     }
-    counters = {n.targets[0].id for n in draft.before if _is_counter(n)}
+    counters = {name for n in draft.before if _is_counter(n) for name in outline.facts(n).binds}
     found: dict[str, Role | None] = {}
     for node in draft.block:
         found |= {name: role(name) for name in outline.facts(node).reads}
@@ -311,7 +311,7 @@ def _choices(roles: dict[str, Role | None], values: dict[str, Any]) -> Iterator[
         if xs[1:] and ys[1:] and not is_held_out(xs[1]):
             yield {xs[1]: "x", ys[1]: "y"}
         if len(xs) + len(ys) > 2:
-            yield dict.fromkeys(xs, "x") | dict.fromkeys(ys, "y")
+            yield {name: "x" if name in xs else "y" for name in xs + ys}
         return
     unknown = [name for name in names if roles[name] in (None, "output") and values]
     unknown.sort(key=lambda name: not isinstance(values[name], Absent))

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from gradcheck.audit.bind.instrument import Site
-from gradcheck.audit.bind.monitor import Event, Lap, Taps, Trial
+from gradcheck.audit.bind.monitor import Event, Taps
 from gradcheck.audit.bind.runner import Runner
+from gradcheck.audit.bind.trial import Lap, Trial
 from gradcheck.subject import Array
 
 Place = tuple[int, int, tuple[Any, ...]]

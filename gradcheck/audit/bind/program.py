@@ -4,7 +4,6 @@ import ast
 import builtins
 import re
 from collections.abc import Callable, Collection, Sequence
-from pathlib import PurePosixPath
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -88,8 +87,8 @@ class Program:
     def attempt(self, source: Source, node: ast.stmt, scope: dict[str, Any]) -> Exception | None:
         """Run a statement of the set-up. If it raises, what it would have bound is absent."""
         try:
-            exec(self.code(source, node), scope)
-        except (Exception, SystemExit) as error:
+            exec(self.code(source, node), scope)  # noqa: S102 - running it is our job
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - it may raise anything
             for name in self.outline.facts(node).binds - scope.keys():
                 scope[name] = Absent(f"`{name}`")
             return error if isinstance(error, Exception) else Halted("exit")
@@ -198,7 +197,3 @@ class Program:
     def is_authors(self, source: Source) -> bool:
         """Tell the submission's own files from our stand-ins."""
         return source.file in self.sources
-
-    def title(self, source: Source) -> str:
-        """Return a file's name without its folders."""
-        return PurePosixPath(source.file).name

@@ -10,11 +10,13 @@ import numpy as np
 
 from gradcheck.audit.bind.absent import Absent
 from gradcheck.audit.bind.forms import Form
-from gradcheck.audit.bind.monitor import Lap, Monitor, Stop, Survey, Taps, Trial, reseed
+from gradcheck.audit.bind.monitor import Monitor, Stop, Taps, reseed
 from gradcheck.audit.bind.plans import Plan
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import Role, role
 from gradcheck.audit.bind.supply import DATA, Options, Supply
+from gradcheck.audit.bind.survey import Survey
+from gradcheck.audit.bind.trial import Lap, Trial
 from gradcheck.subject import Array
 
 Watcher = TypeVar("Watcher", bound=Monitor)
@@ -90,10 +92,10 @@ class Runner:
                         scope[name] = supply.fill(name, value)
                 monitor.enter_block(written_out=plan.draft.origin == "loop")
                 for node in (plan.loop, *(plan.epilogue if isinstance(monitor, Trial) else ())):
-                    exec(program.code(source, node), scope)
+                    exec(program.code(source, node), scope)  # noqa: S102 - running it is our job
             except Stop:
                 pass
-            except (Exception, SystemExit) as error:
+            except (Exception, SystemExit) as error:  # noqa: BLE001 - it may raise anything
                 if not isinstance(monitor, Trial) or monitor.after is None:
                     monitor.error = error
         return monitor

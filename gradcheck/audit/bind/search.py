@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradcheck.audit.bind import guesses
+from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.forms import Form
 from gradcheck.audit.bind.plans import Plan
 from gradcheck.audit.bind.probe import place
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.runner import Runner
 from gradcheck.audit.bind.supply import RATE
-from gradcheck.audit.bind.wiring import Miss, Wiring, wire
+from gradcheck.audit.bind.wiring import Miss, Wiring
 
 _PATIENCE = 0.03  # the share of its lead that a line of search loses with each try
 _AT_ONCE = -math.inf
@@ -28,7 +29,9 @@ class Lost:
 
     misses: list[Miss]
     faithful: bool  # it crashes on the author's own data too
-    for_one: bool = False  # it runs on one example, though the author hands it all of them at once
+    certain: bool = (
+        False  # it runs but for one thing that the author may rely on: a batch, or an option
+    )
 
 
 def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiring | Lost:
@@ -63,15 +66,15 @@ def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiri
                 continue
             best = found if best is None or _is_better(found, best) else best
             narrow = form.m == 1 and form.layout != "single" and form not in own
-            if (all(found.quality) and not narrow) or (form in own and found.quality[0]):
+            if (all(found.quality) and not narrow) or (form in own and found.met):
                 return best
-            budget = min(budget, spent + (12 if found.quality[0] else 40))
+            budget = min(budget, spent + (12 if found.met else 40))
             if narrow:  # one example hides faults, so see whether a batch will go in too
                 heapq.heappush(queue, (_AT_ONCE, next(turns), guesses.batched(form, usual[0].m)))
             if not found.chain and form.scale == 1 and "255" in plan.draft.source.text:
                 heapq.heappush(queue, (_AT_ONCE, next(turns), iter([replace(form, scale=255)])))
-            progress = len(found.survey.visited) + found.quality[0]
-            n_y = [form.n_y] if form.n_y > 1 or found.quality[0] else []
+            progress = len(found.survey.visited) + found.met
+            n_y = [form.n_y] if form.n_y > 1 or found.met else []
             found = Miss(replace(found.runner, form=form), found.survey, progress, n_y)
         else:
             misses.append(found)
@@ -99,7 +102,7 @@ def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiri
             states.add(state)
             heapq.heappush(queue, (-found.progress, next(turns), guesses.neighbours(found)))
     if best and (whole := _whole_batch(best, usual[0].m, seed)):
-        return Lost([whole], faithful=False, for_one=True)
+        return Lost([whole], faithful=False, certain=True)
     if best:
         return best
     return Lost(_furthest_first(misses), faithful=False)
@@ -130,7 +133,7 @@ def _is_junk(wiring: Wiring) -> bool:
     form = wiring.runner.form
     widths = {size for value in wiring.probe.values for size in value.shape}
     odd = form.n_x == 1 or form.m in widths or wiring.broadcast or not wiring.costs
-    return not wiring.quality[0] and not wiring.chain and bool(odd)
+    return not wiring.met and not wiring.chain and bool(odd)
 
 
 def _whole_batch(wiring: Wiring, m: int, seed: int) -> Miss | None:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from functools import cache
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -92,12 +92,12 @@ class _Progress:
         self._iterable = iterable
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._iterable)
+        yield from self._iterable
 
     def __getattr__(self, name: str) -> Absent:
         return Absent("tqdm")
 
-    def __enter__(self) -> "_Progress":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -124,7 +124,7 @@ def _softmax(x: Any, axis: int | None = None) -> Any:
     return np.exp(x - _logsumexp(x, axis, keepdims=True))
 
 
-def _logsumexp(x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
+def _logsumexp(x: Any, axis: Any = None, keepdims: Any = False) -> Any:
     return np.logaddexp.reduce(x, axis=axis, keepdims=keepdims)
 
 

@@ -135,7 +135,7 @@ def read(places: list[Any], paths: Sequence[Path], before: Array) -> Array:
 
 def write(frames: Sequence[FrameType], places: list[Any], paths: list[Path], value: Array) -> None:
     """Set a slot, in place where possible so that every reference to it follows."""
-    done = None
+    done: Any = None
     for path in paths:
         held = _fetch(places, path)
         if held is done:

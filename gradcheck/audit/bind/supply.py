@@ -102,7 +102,7 @@ class Supply:
 
     def calling(self, function: Any, *, options: bool) -> Any:
         """Wrap one of the author's callables so that its arguments are filled and turned."""
-        target = function.__init__ if isinstance(function, type) else function
+        target = getattr(function, "__init__") if isinstance(function, type) else function  # noqa: B009
         code = getattr(target, "__code__", None)
         if isinstance(function, Absent) or code is None or not code.co_filename.startswith("<"):
             return function

@@ -95,7 +95,8 @@ def fit(claimed: Params, truth: Params, params: Params, allowed: Allowance) -> F
             factors |= {name: factor} if exact else {}
     fits = []
     for factor, decay in guesses:
-        verdicts, errors, decays = dict.fromkeys(truth, Verdict.FAIL), {}, {}
+        verdicts, errors = dict.fromkeys(truth, Verdict.FAIL), {}
+        decays: dict[str, Decay] = {}
         floor = allowed.floor(factor)
         for name, claim in usable.items():
             wanted = factor * truth[name]

@@ -64,9 +64,8 @@ def measure(network: Bound, objective: Objective, case: Case, *, forgiving: bool
     noise = 1e-14 if model else 1e-9 * max(1.0, abs(objective.function(*case.arguments())))
     penalised = bool(model and (model.lambd or model.bias_lambd))
 
-    def measured(*, stepped: bool) -> Measure:
+    def measured(*, stepped: bool, decay: bool) -> Measure:
         claimed = claim(network, case, stepped=stepped)
-        decay = not penalised and (stepped or not (own and network.handed))
         limits = [
             a * b for a in network.constants for b in (network.constants if stepped else (1,))
         ]
@@ -74,8 +73,11 @@ def measure(network: Bound, objective: Objective, case: Case, *, forgiving: bool
         found = fit(claimed, truth, case.params, Allowance(tolerance, floors, decay, limits))
         return Measure(objective, case, truth, claimed, found, tolerance, stepped)
 
-    step = measured(stepped=True) if subject.step else None
-    given = measured(stepped=False) if subject.gradients else None
+    # A decay in the update is the author's choice, unless it hides a wrong slope of a penalty.
+    free = not penalised and not (own and network.handed)
+    given = measured(stepped=False, decay=free) if subject.gradients else None
+    free = not penalised or bool(given and given.verdict)
+    step = measured(stepped=True, decay=free) if subject.step else None
     if step and step.verdict is not Verdict.FAIL:
         findings = _direction(step, given) or _handed(network, given, step, forgiving)
         shown = given if given and (given.verdict or findings) else step

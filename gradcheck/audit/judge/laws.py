@@ -125,7 +125,7 @@ def _has_random_twin(wiring: Wiring) -> bool:
 
 
 def _uncleared(network: Bound, measure: Measure) -> Iterator[Finding]:
-    """A second step from the same place must not carry all of the first, as momentum carries part."""
+    """A second step must not carry all of the first along. Momentum carries only part."""
     if network.second_step is None:
         return
     try:

@@ -73,7 +73,7 @@ def _penalises_all(function: CostFunction, model: Model, network: Bound, case: C
     theirs = function(params, case.X, case.Y)
     ours = textbook.cost(model, params, case.X, case.Y, network.masks)
     rounded = next((10.0**-d for d in range(2, 9) if theirs == round(theirs, d)), 0.0)
-    return abs(theirs - ours) <= rounded + (1e-9 + 50 * model.epsilon) * abs(ours)
+    return bool(abs(theirs - ours) <= rounded + (1e-9 + 50 * model.epsilon) * abs(ours))
 
 
 def textbook_objectives(network: Bound, case: Case) -> Iterator[Objective]:
@@ -102,7 +102,7 @@ def textbook_objectives(network: Bound, case: Case) -> Iterator[Objective]:
             A = output(params, X)
             if loss != squared and not ((A > 0) & (A < 1)).all():
                 return np.nan
-            return refnn.losses.total_loss(loss, "identity", A, A, Y) / Y.shape[1]
+            return float(refnn.losses.total_loss(loss, "identity", A, A, Y) / Y.shape[1])
 
         layers = network.layers
         yield Objective(function, layers and Model(layers[0], loss, layers[1]), loss)

@@ -19,8 +19,8 @@ def ignored_option(base: Wiring, other: Wiring, key: str) -> Finding | None:
     if key not in _SWITCHES or supply is None or not base.moves:
         return None
     steps = zip(base.probe.trial.after or (), other.probe.trial.after or (), strict=False)
-    costs = ([cost.read(w.probe.trial) for cost in w.costs if not cost.tail] for w in (base, other))
-    if not all(np.array_equal(*pair) for pair in (*steps, tuple(costs))):
+    off, on = ([c.read(w.probe.trial) for c in w.costs if not c.tail] for w in (base, other))
+    if off != on or not all(np.array_equal(*pair) for pair in steps):
         return None
     outline, name = base.runner.program.outline, supply.offered[key]
     called = [d for node in (*plan.setup, *plan.draft.block) for d in outline.reach(node)]

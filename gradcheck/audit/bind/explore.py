@@ -1,0 +1,205 @@
+"""Try one plan on one form of data, and find out what the step's values are."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from gradcheck.audit.bind.chain import OWN, Block, Chain, Index, Layer, recognise
+from gradcheck.audit.bind.handout import named_gradient
+from gradcheck.audit.bind.output import Output, OutputFinder
+from gradcheck.audit.bind.probe import Probe, drawn
+from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.runner import Runner
+from gradcheck.audit.bind.state import Slot
+from gradcheck.audit.bind.survey import Round, Survey
+from gradcheck.audit.bind.trial import Lap
+from gradcheck.audit.bind.wiring import Miss, Wiring
+
+_DRAWS = 4
+
+
+@np.errstate(all="ignore")
+def wire(runner: Runner, seed: int) -> Wiring | Miss:
+    """Run a plan on a form, and return its wiring or how far it got."""
+    survey = runner.survey(*runner.form.draw(seed))
+    miss = Miss(runner, survey, len(survey.visited) - 50 * len(survey.setup_errors))
+    rounds = [r for r in survey.rounds.values() if r.after is not None and r.products + _moved(r)]
+    if survey.error and not any(_moved(r, matrices=True) for r in rounds):
+        return miss
+    other = runner.survey(*runner.form.draw(seed + 1, shift=True))
+    laps = [(r, _candidates(r, other.rounds.get(r.site))) for r in reversed(rounds)]
+    laps.sort(
+        key=lambda pair: -sum(s.value.size for s, moved in pair[1] if moved and s.value.any())
+    )
+    fallback = None
+    for watched, candidates in [pair for pair in laps if pair[1]][:4] + laps[-1:]:
+        if not candidates:
+            continue
+        found = _explore(runner, survey, watched, [slot for slot, _ in candidates], seed)
+        if isinstance(found, Miss):
+            miss = replace(miss, n_y=[*miss.n_y, *found.n_y])
+            continue
+        if found and found.moves and not (found.probe.trial.error and not _all_move(found)):
+            return found
+        if found and watched.laps > max(runner.form.m, 50) and found.gradients and found.met:
+            return replace(found, moves=True)  # it is a training loop, which learns nothing
+        outermost = watched.site == next(iter(survey.rounds))
+        fallback = found if found and outermost and not survey.error else fallback
+    if fallback and fallback.gradients:
+        return fallback
+    return replace(miss, idle=not (survey.error or miss.n_y))
+
+
+def _all_move(wiring: Wiring) -> bool:
+    pairs = zip(wiring.probe.values, wiring.probe.trial.after or (), strict=False)
+    return not any(np.array_equal(before, after) for before, after in pairs)
+
+
+def _moved(watched: Round, *, matrices: bool = False) -> int:
+    pairs = zip(watched.slots, watched.after or (), strict=False)
+    return sum(
+        after is not slot.value and (not matrices or after.shape == slot.value.shape != ())
+        for slot, after in pairs
+    )
+
+
+def _candidates(watched: Round, other: Round | None) -> list[tuple[Slot, bool]]:
+    """Return the slots that may be parameters, each with whether the lap changed it."""
+    again = {slot.paths[0]: slot.value for slot in other.slots} if other else {}
+    held = {id(slot.held) for slot in watched.slots}
+    found = []
+    for slot, after in zip(watched.slots, watched.after or (), strict=True):
+        value, moved = slot.value, after is not slot.value
+        if not value.size or not np.array_equal(value, again.get(slot.paths[0], np.nan)):
+            continue  # it follows from the data
+        if id(getattr(slot.held, "base", None)) in held:
+            continue
+        whole = bool((value == value.round()).all())
+        if moved:
+            counter = (
+                not value.ndim
+                and whole
+                and bool((after == after.round()).all())
+                and not _is_bias(slot)
+            )
+            padded = value.ndim == 1 and (value == 1).all() and (after == 1).any()
+            if counter or padded or (type(slot.held) is list and after.size != value.size):
+                continue
+            if value.ndim == 0 and after.size > 1:  # a bias that starts as a plain 0
+                slot = replace(slot, value=np.full(after.shape, value))
+        elif (whole and value.any()) or (value.ndim == 0 and not _is_bias(slot)):
+            continue
+        found.append((slot, moved))
+    return found
+
+
+def _is_bias(slot: Slot) -> bool:
+    return role(slot.name) == "params" and bool(re.match(r"(?i)b", slot.name))
+
+
+def _explore(
+    runner: Runner, survey: Survey, watched: Round, slots: list[Slot], seed: int
+) -> Wiring | Miss | None:
+    """Give every candidate a random value, and keep those that the forward pass uses."""
+    if (traced := _traced(runner, Lap(watched.site, tuple(slots)), seed)) is None:
+        return None
+    probe, chain, output = traced
+    values, layers = probe.values, chain.layers if chain else ()
+    moved = [
+        not np.array_equal(*pair) for pair in zip(values, probe.trial.after or (), strict=True)
+    ]
+    owner = np.repeat(np.arange(len(slots)), [value.size for value in values])
+    blocks = (block for layer in layers for block in (layer.W, layer.b) if block)
+    chained = {int(i) for b in blocks for i in np.flatnonzero(np.bincount(owner[b.index].ravel()))}
+    rest = [i for i in range(len(slots)) if i not in chained]
+    dangling = bool(layers) and layers[-1].A is None  # the layers do not lead to the output
+    if dangling and not (output and output.met and rest):
+        return Miss(runner, survey, 0, n_y=[len(layer.Z) for layer in layers[::-1]][:2])
+    extra = [i for i in rest if chain and not dangling and _is_forgotten(probe, chain, i)]
+    if not layers or any(layer.activation == OWN for layer in layers):
+        if output is None or not output.places:
+            return None
+        learnt = (i for i in rest if moved[i] or not any(moved) or values[i].squeeze().ndim == 2)
+        extra += [i for i in learnt if i not in extra and _influences(probe, output, i)]
+    if not (kept := sorted({*chained, *extra})) or (dangling and not extra):
+        return None
+    if len(kept) < len(slots):
+        lap = Lap(watched.site, tuple(slots[i] for i in kept))
+        probe = Probe(runner, lap, [values[i] for i in kept], seed)
+        chain = chain and _renumbered(chain, owner, kept)
+    used = chain.used if chain else np.ones(runner.form.m, bool)
+    moves = any(moved[i] for i in kept)
+    wiring = Wiring(probe, survey, chain, output, used, moves, [slots[i] for i in extra])
+    return None if probe.trial.after is None else wiring
+
+
+def _traced(
+    runner: Runner, lap: Lap, seed: int
+) -> tuple[Probe, Chain | None, Output | None] | None:
+    """Trace a step, drawing again while some layer's activation cannot be told."""
+    rng = np.random.default_rng([seed, 2])
+    for _ in range(_DRAWS):
+        probe = Probe(runner, lap, [drawn(slot.value.shape, rng) for slot in lap.slots], seed)
+        if probe.trial.after is None or not probe.on_labels:
+            return None
+        chain, output = _forward(probe)
+        if chain is None or not any(map(_is_unclear, chain.layers)):
+            return probe, chain, output
+        layers = (replace(l, activation=OWN) if _is_unclear(l) else l for l in chain.layers)
+        chain = replace(chain, layers=tuple(layers))
+    return probe, chain, output
+
+
+def _is_unclear(layer: Layer) -> bool:
+    """On one side of zero alone, ReLU cannot be told from identity or from a dead layer."""
+    if layer.A is None:
+        return layer.Z.size > 1 and bool((layer.Z < 0).all())
+    return layer.activation == "relu" and not layer.Z.min() < 0 < layer.Z.max()
+
+
+def _forward(probe: Probe) -> tuple[Chain | None, Output | None]:
+    """Follow the layers until one gives an output that meets the labels."""
+    X, Y = probe.batch
+    chain, finder = None, OutputFinder(probe, Y)
+    for chain in recognise(probe.forward, probe.values, X, [s.family for s in probe.lap.slots]):
+        finder = finder if len(chain.layers) > 1 else OutputFinder(probe, Y[:, chain.used])
+        for output, last in (
+            finder.textbook(chain.layers[-1]) if len(chain.layers[-1].Z) == len(Y) else ()
+        ):
+            if output.met:
+                return replace(chain, layers=(*chain.layers[:-1], last)), output
+    other, own = finder.other(chain.layers[-1] if chain else None)
+    return replace(chain, layers=(*chain.layers[:-1], own)) if chain and own else chain, other
+
+
+def _is_forgotten(probe: Probe, chain: Chain, position: int) -> bool:
+    """Tell whether a slot is a bias that gets a gradient, though the forward pass leaves it out."""
+    slot = probe.lap.slots[position]
+    if not _is_bias(slot) or all(l.b or len(l.Z) != slot.value.size for l in chain.layers):
+        return False
+    after = (probe.trial.after or probe.values)[position]
+    return (
+        not np.array_equal(after, probe.values[position])
+        or np.any(named_gradient(probe, slot.name)).item()
+    )
+
+
+def _influences(probe: Probe, output: Output, position: int) -> bool:
+    values = [np.asarray(v * 0.9) if i == position else v for i, v in enumerate(probe.values)]
+    trial = probe.run(values, watch={at[0] for at in output.places})
+    try:
+        return not np.allclose(output.read(trial), output.value, rtol=1e-12, atol=0)
+    except KeyError:
+        return False
+
+
+def _renumbered(chain: Chain, owner: Index, kept: list[int]) -> Chain:
+    """Return the chain with its indices counted over the kept slots alone."""
+    number = np.cumsum(np.isin(owner, kept)) - 1
+
+    def moved(block: Block) -> Block:
+        return replace(block, index=number[block.index])
+
+    layers = (replace(l, W=moved(l.W), b=l.b and moved(l.b)) for l in chain.layers)
+    return replace(chain, layers=tuple(layers))
