@@ -35,12 +35,13 @@ def check_torch(
 def _is_inexact(leaf: Any) -> bool:
     import torch
 
-    return torch.is_tensor(leaf) and (leaf.is_floating_point() or leaf.is_complex())
+    return isinstance(leaf, torch.Tensor) and bool(leaf.is_floating_point() or leaf.is_complex())
 
 
 def _to_numpy(tensor: "Tensor") -> Array:
     dense = tensor.detach().to_dense().cpu()
-    return dense.resolve_conj().numpy() if dense.is_complex() else dense.double().numpy()
+    array: Array = (dense.resolve_conj() if dense.is_complex() else dense.double()).numpy()
+    return array
 
 
 class _Call:
