@@ -131,6 +131,24 @@ RIGHT = {
         "a squared error to watch": {
             "        top = (": "        print(np.mean((out - np.eye(3)[y]) ** 2))\n        top = ("
         },
+        "examples held out, and whole batches only": {
+            "table = pd": "def fit(net, x, y, batch_size=64):\n"
+            "    for epoch in range(9):\n"
+            "        for i in range(int(0.8 * len(x)) // batch_size):\n"
+            "            some = slice(i * batch_size, (i + 1) * batch_size)\n"
+            "            net.learn(x[some], y[some])\n"
+            "table = pd",
+            "for epoch in range(100000):\n    net.learn(": "fit(net, ",
+        },
+        "weights from SciPy": {
+            "import pandas as pd": "import pandas as pd\nfrom scipy.stats import truncnorm",
+            "np.random.randn(sizes[0], sizes[1])": "truncnorm(-1, 1).rvs((sizes[0], sizes[1]))",
+        },
+        "a command line": {
+            "net = Net([8, 5, 3])": "import argparse\nparser = argparse.ArgumentParser()\n"
+            "parser.add_argument('--width', type=int, default=5)\n"
+            "net = Net([8, parser.parse_args().width, 3])"
+        },
         "a random batch": {
             "    net.learn(features, labels)": "    pick = np.random.choice(len(features), 32)\n"
             "    net.learn(features[pick], labels[pick])"
@@ -205,6 +223,7 @@ WRONG = {
         "a bias that spreads": {"dZ1.sum(axis=1, keepdims=True)": "dZ1.sum(axis=1)"},
         "a cost with no minus": {"cost = -np.sum": "cost = np.sum"},
         "a cost that is not finite": {"log(1 - A2)": "log(A2 - 1)"},
+        "a cost that is always zero": {"np.log(A2) + (1 - Y)": "np.log(A2) * (1 - Y)"},
         "a cost that lacks a term": {" + (1 - Y) * np.log(1 - A2)": ""},
         "the slope of the output applied twice": {"dZ2 = A2 - Y": "dZ2 = (A2 - Y) * A2 * (1 - A2)"},
         "labels added": {"dZ2 = A2 - Y": "dZ2 = A2 + Y"},
@@ -263,6 +282,10 @@ WRONG = {
     "layers": {
         "a total that is never cleared": {"self.dW = self.x": "self.dW += self.x"},
         "an option that is wrong": {"(self.a > 0)": "(self.a >= 0)"},
+        "a cost that crashes after the step": {
+            "np.mean((out - y) ** 2)": "np.mean((out - y) ** 2, axis=2)",
+            "            layer.step(lr)": "            layer.step(lr)\n        loss(out, y)",
+        },
         "a missing 2": {"g = 2 * (out": "g = (out"},
         "normalisation only in forward": BATCH_NORM
         | {" - g.mean(axis=0) - self.n * (g * self.n).mean(axis=0)": ""},

@@ -118,6 +118,15 @@ def _widths(names: list[str]) -> dict[str, str]:
     return dict(zip(unknown, guesses, strict=False))
 
 
+def _data(names: list[str]) -> dict[str, str]:
+    """Guess a training function's inputs and labels, which come first and in that order."""
+    roles = [role(name) for name in names]
+    vague = roles[:1] in (["x"], [None]) and roles[1:2] in ([None], ["output"])
+    if vague and not {"y", "pairs"} & {*roles} and "x" not in roles[1:]:
+        return {names[0]: "X", names[1]: "Y"}
+    return {}
+
+
 @dataclass
 class _Script:
     """A driver being written around `goal`. `rank` picks the next-best function for each job."""
@@ -239,10 +248,12 @@ class _Script:
     def _arguments(self, definition: Definition, *, sizes: bool = False) -> list[str] | None:
         required = self._required(definition)
         optional = [n for n in definition.parameters[len(required) :] if role(n) in ("x", "y")]
-        guessed = _widths(required) if sizes else {}
+        guessed = {n: f"{size}_" for n, size in _widths(required).items()} if sizes else {}
+        if definition is self.goal and not sizes and self.outline.trains(definition.node):
+            guessed = _data([name for name in required if name.lower() not in self.bound])
         arguments = []
         for name in required + optional:
-            found = f"{guessed[name]}_" if name in guessed else self._value(name)
+            found = guessed[name] if name in guessed else self._value(name)
             if words := self.outline.words().get(name):  # the rest are tried as options
                 found = repr(words[0])
             if (

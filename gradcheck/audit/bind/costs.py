@@ -99,12 +99,15 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
 
 
 def _undefined(probe: Probe, events: Sequence[Event]) -> Event | None:
-    """Return a cost that is NaN or infinite. No nudge moves it, but it stands by a logarithm."""
+    """Return a cost that is NaN, infinite or 0. No nudge moves it, but a logarithm is beside it."""
     logs = {probe.site(event).function for event in events if probe.site(event).tag == "log"}
     for event in events:
         site = probe.site(event)
         stated = site.function in logs and (site.kind == "return" or _is_called_cost(site))
-        if stated and not np.isfinite(event.value).all():
+        computed = isinstance(getattr(site.node, "value", None), ast.BinOp)
+        vanishes = computed and _is_called_cost(site) and event.value.size == 1 and not event.value
+        follows = site.function in logs and "log" in ast.unparse(site.node) if vanishes else False
+        if stated and (follows or not np.isfinite(event.value).all()):
             return event
     return None
 

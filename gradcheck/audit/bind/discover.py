@@ -2,14 +2,18 @@
 
 import ast
 import re
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.outline import DEFINITIONS
 from gradcheck.audit.bind.plans import Draft, Plan, drafts, plans
 from gradcheck.audit.bind.program import Program
+from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.search import Lost, search
 from gradcheck.audit.bind.wiring import Miss, Wiring
 from gradcheck.audit.load import Source
@@ -65,12 +69,34 @@ def discover(program: Program, seed: int) -> Discovery:
                 habits |= _habits(program, plan)
                 break
         if wirings := [result for result in results if isinstance(result, Wiring)]:
-            _add(found, max(wirings, key=lambda wiring: wiring.quality))
+            _add(found, best := max(wirings, key=lambda wiring: wiring.quality))
+            if _crashes_in_cost(best):
+                found.lost.append(
+                    Lost([Miss(best.runner, best.survey, 0)], faithful=False, certain=True)
+                )
         elif lost := [result for result in results if isinstance(result, Lost)]:
             found.lost.append(max(lost, key=lambda each: each.misses[0].progress))
         if len(found.wirings) >= _MOST_NETWORKS:
             break
     return found
+
+
+def _crashes_in_cost(wiring: Wiring) -> bool:
+    """Tell whether the step is taken, and then the cost raises what no choice of sizes would."""
+    error = wiring.survey.error
+    if not wiring.met or not isinstance(error, NameError | np.exceptions.AxisError | KeyError):
+        return False
+    *_, (frame, _) = (
+        each for each in traceback.walk_tb(error.__traceback__) if "__source__" in each[0].f_globals
+    )
+    plan = wiring.runner.plan
+    labels = {
+        n
+        for node in plan.draft.block
+        for n in wiring.runner.program.outline.facts(node).reads
+        if role(n) == "y"
+    }
+    return role(frame.f_code.co_name) == "cost" and labels <= plan.data.keys()
 
 
 def _has_driver(program: Program, source: Source) -> bool:

@@ -83,7 +83,7 @@ def _candidates(watched: Round, other: Round | None) -> list[tuple[Slot, bool]]:
                 and bool((after == after.round()).all())
                 and not _is_bias(slot)
             )
-            padded = value.ndim == 1 and (value == 1).all() and (after == 1).any()
+            padded = (value == 1).all() and (after == 1).any()
             if counter or padded or (type(slot.held) is list and after.size != value.size):
                 continue
             if value.ndim == 0 and after.size > 1:  # a bias that starts as a plain 0

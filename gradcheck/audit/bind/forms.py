@@ -32,7 +32,8 @@ class Form:
     or an "upright" two-dimensional array. `packing` says how one variable holds both X and Y.
     `hidden` gives the widths to use where the program leaves them to its caller.
     `lists` gives plain lists for arrays, and `ones` a leading feature that is always 1.
-    `scale` multiplies the inputs, for a program that divides its pixels by 255.
+    `scale` multiplies the inputs, for a program that divides its pixels by 255. `halved` sets a
+    batch size to half of m, for a program that holds some examples out.
     """
 
     layout: Layout
@@ -45,6 +46,12 @@ class Form:
     lists: bool = False
     ones: bool = False
     scale: float = 1.0
+    halved: bool = False
+
+    @property
+    def batch(self) -> int:
+        """The batch size to set, where the program has one."""
+        return max(self.m // 2, 1) if self.halved else self.m
 
     def with_labels_of(self, other: "Form") -> "Form":
         """Return this form with another's coding of the labels."""

@@ -149,17 +149,20 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         yield from (replace(form, m=m) for m in sizes)
         yield replace(form, lists=not form.lists)
 
-    packings = [replace(form, m=m) for m in _some([1, *written], 3) if miss.idle]
+    first_of_all = [replace(form, m=m) for m in _some([1, *written], 3) if miss.idle]
+    first_of_all[:0] = [replace(form, halved=True)] if miss.idle and not survey.products else []
     if "pairs" in miss.runner.plan.data.values() and not survey.products and form.layout == "rows":
-        packings += [replace(form, packing="table"), replace(form, packing="tuple")]
-        packings += [replace(form, packing="table", coding="flat", n_y=2, lists=True)]
+        first_of_all += [replace(form, packing="table"), replace(form, packing="tuple")]
+        first_of_all += [replace(form, packing="table", coding="flat", n_y=2, lists=True)]
     likely, unlikely = (
         (labels(), inputs()) if survey.products and not wanted else (inputs(), labels())
     )
     if miss.n_y and not wanted:
         likely, unlikely = labels(), inputs()
     few = itertools.islice
-    return itertools.chain(packings, few(likely, 11), few(unlikely, 6), rest(), likely, unlikely)
+    return itertools.chain(
+        first_of_all, few(likely, 11), few(unlikely, 6), rest(), likely, unlikely
+    )
 
 
 def _some(sizes: list[int], most: int) -> list[int]:

@@ -225,6 +225,9 @@ def _suspects(outline: Outline, draft: Draft, setup: list[ast.stmt]) -> dict[str
     found: dict[str, Role | None] = {}
     for node in draft.block:
         found |= {name: role(name) for name in outline.facts(node).reads}
+    for node in made:  # `args = (X, y)`
+        if isinstance(node.value, ast.Tuple | ast.Dict) and outline.facts(node).binds & inside:
+            found |= {name: role(name) for name in outline.facts(node).reads}
     for call in calls:
         if not isinstance(getattr(call.func, "value", None), ast.Call) and outline.signature(call):
             pairs = [*zip(outline.signature(call), call.args, strict=False)]
@@ -306,6 +309,7 @@ def _choices(roles: dict[str, Role | None], values: dict[str, Any]) -> Iterator[
     """Yield assignments of roles to variables: by their names first, then in order of use."""
     names = sorted(values or roles, key=is_held_out)
     xs, ys, pairs = ([name for name in names if roles[name] == meant] for meant in DATA)
+    xs = xs or (pairs if ys else [])  # beside labels, `train_data` is the inputs
     if xs and ys:
         yield {xs[0]: "x", ys[0]: "y"}
         if xs[1:] and ys[1:] and not is_held_out(xs[1]):

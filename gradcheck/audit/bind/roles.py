@@ -15,8 +15,8 @@ Role = Literal[
 
 _COUNT = r"(n|no|nb|num|number|size|sizes|sz|dim|dims|count|cnt|nodes|neurons|units|len|length)"
 _IN = r"(x|in|inp|ins|input|inputs|feature|features|feat|feats|pixels|attributes|entradas?)"
-_OUT = r"(y|out|outs|output|outputs|class|classes|cls|label|labels|targets?|categories|salidas?)"
-_HIDDEN = r"(h|hid|hidden|hiddens|ocultas?)"
+_OUT = r"(y|out|outs|output|outputs|class|classes|cls|label|labels|targets?|categories|sal?idas?)"
+_HIDDEN = r"(h|hid|hidden|hiddens|ocult[ao]s?|escondid[ao]s?)"
 _EXAMPLES = r"(samples?|examples?|train|training|data|points|obs|instances|rows|records|patterns)"
 
 
@@ -38,7 +38,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("penalty", r"weight_decay|^l_?(reg|coef|coeff)$"),
     ("momentum", r"momentum|^mu$|^beta$"),
     ("rate", r"^(?!.*decay).*learn(ing)?_?(rate|r$|coef|factor|step)|^l_rate$|^step_?size$"),
-    ("rate", r"^(lr|eta|alpha|alfa|rate|lrate|tasa|init_lr|lr_rate)$"),
+    ("rate", r"^(lr|eta|alpha|alfa|rate|lrate|ta[sx]a(_.*)?|init_lr|lr_rate)$"),
     ("rate", r"^(?!.*(decay|err|acc|split)).*_rate$|^(lr|rate)_(?!.*(cost|loss|decay))"),
     ("batch", r"batch_?(size|sz|len)|^bs$|size_(of_)?(mini_?)?batch|^mb_size$"),
     ("epochs", r"epochs?($|_)|epocas|epoches|(^|_)(max)?iter(s|ations?)?($|_)|passes|^niter"),

@@ -1,6 +1,7 @@
 """Run a plan from the top. Every run builds the program's state afresh, so none leaks."""
 
 import copy
+import gc
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from gradcheck.audit.bind.survey import Survey
 from gradcheck.audit.bind.trial import Lap, Trial
 from gradcheck.subject import Array
 
+_LARGE = 200_000
 Watcher = TypeVar("Watcher", bound=Monitor)
 
 
@@ -57,6 +59,8 @@ class Runner:
         """Run one step from the given values of the lap's slots. See `Trial`."""
         supply = self._supply(*batch)
         sites = self.program.sites
+        if sum(value.size for value in values) > _LARGE:
+            gc.collect()  # a finished run is a cycle of frames, and the collector ignores sizes
         trial = Trial(sites, supply, lap, values, watch=watch, taps=taps, tail=tail, steps=steps)
         return self._run(trial)
 

@@ -104,6 +104,20 @@ class _Progress:
         return None
 
 
+class _Distribution:
+    """Any distribution of SciPy's. All that matters of initial weights is that they differ."""
+
+    def __init__(self, scale: float | None = None) -> None:
+        self.scale = scale
+
+    def __call__(self, *args: Any, scale: float = 1, **kwargs: Any) -> "_Distribution":
+        return _Distribution(scale)
+
+    def rvs(self, *args: Any, size: Any = None, scale: float = 1, **kwargs: Any) -> Any:
+        size = args[0] if self.scale and args else size
+        return (self.scale or scale) * np.random.uniform(-1, 1, size)  # noqa: NPY002
+
+
 class _Arguments(argparse.ArgumentParser):
     """A command line on which nothing was typed. What has no default is absent."""
 
@@ -191,11 +205,7 @@ def library(name: str) -> Any:
             "logsumexp": _logsumexp,
             "xlogy": lambda x, y: x * np.log(y),
         },
-        "scipy.stats": {
-            "truncnorm": lambda *_, loc=0, scale=1: SimpleNamespace(
-                rvs=lambda size: loc + scale * np.random.uniform(-1, 1, size)  # noqa: NPY002
-            )
-        },
+        "scipy.stats": dict.fromkeys(("truncnorm", "norm", "uniform"), _Distribution()),
         "argparse": {"ArgumentParser": _Arguments, "Namespace": argparse.Namespace},
         "sklearn": {},
         "sklearn.utils": {"shuffle": _unshuffled},

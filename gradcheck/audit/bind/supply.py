@@ -54,10 +54,8 @@ class Supply:
                 return form.labels(self.Y)
             case "pairs":
                 return form.together(self.X, self.Y)
-            case "n_x" | "n_y" | "m":
+            case "n_x" | "n_y" | "m" | "batch":
                 return getattr(form, meant)
-            case "batch":
-                return form.m
             case "sizes":
                 return [form.n_x, *form.hidden, form.n_y]
             case "n_h" if re.search(r"(?i)^(?!n_|num).*(dims|sizes|layers|list)_?$", name):
@@ -74,7 +72,7 @@ class Supply:
             return self.options.get(value, value)
         meant = role(name)
         if (meant == "batch" or name == "batch") and type(value) is int and value > 0:
-            return self.form.m
+            return self.form.batch
         # `alpha` may as well be a leak or a penalty, which something else has to agree with.
         if meant in _KNOBS and type(value) in (int, float) and not name.startswith("alpha"):
             self.offered[meant] = name.rstrip("_")
