@@ -137,6 +137,7 @@ RIGHT = {
             "        for i in range(int(0.8 * len(x)) // batch_size):\n"
             "            some = slice(i * batch_size, (i + 1) * batch_size)\n"
             "            net.learn(x[some], y[some])\n"
+            "            print(net.predict(x[int(0.8 * len(x)) :]))\n"
             "table = pd",
             "for epoch in range(100000):\n    net.learn(": "fit(net, ",
         },

@@ -86,7 +86,11 @@ def in_columns(events: Sequence[Event], n: int, m: int) -> Iterator[tuple[list[E
 
 
 def recognise(
-    events: Sequence[Event], values: Sequence[Array], X: Array, families: Sequence[object]
+    events: Sequence[Event],
+    values: Sequence[Array],
+    X: Array,
+    families: Sequence[object],
+    among: NDArray[np.bool_],
 ) -> Iterator[Chain]:
     """Yield the layers that lead on from X, one more each time. The last has no activation yet."""
     theta = np.concatenate([value.ravel() for value in values])
@@ -105,7 +109,9 @@ def recognise(
     finder = _Finder(Seen(event.value for event in small), theta, matrices, vectors)
     if (first := finder.layer(X, every=False)) is None:
         return
-    used = np.asarray(finder.seen.has(first.Z).all(axis=0))
+    used = among & finder.seen.has(first.Z).all(axis=0)
+    if not used.any():
+        return
     layers = [replace(first, Z=first.Z[:, used])]
     yield Chain(tuple(layers), used)
     while finder.spend(layers[-1]):

@@ -185,12 +185,24 @@ def _alternatives(wiring: Wiring, word: str) -> list[str]:
 
 
 def _is_apt(base: Wiring, other: Wiring) -> bool:
-    """Another output activation needs another loss, and softmax is for the output alone."""
+    """A loss and an output activation go together, and softmax is for the output alone."""
     if "softmax" in other.runner.options.values():
         return False
+    if [cost.site for cost in base.costs] != [cost.site for cost in other.costs] or _logs(
+        base
+    ) != _logs(other):
+        fused = base.chain and base.chain.layers[-1].activation == "softmax"
+        named = any(isinstance(value, str) for value in other.runner.options.values())
+        if named and (fused or any(cost.logarithmic for cost in other.costs)):
+            return False
     if not base.chain or not other.chain:
         return bool(base.chain) == bool(other.chain)
     *hidden, last = base.chain.layers
     alike = all(layer.activation == last.activation for layer in hidden) and bool(hidden)
     squared = not any(cost.logarithmic for cost in base.costs)
     return other.chain.layers[-1].activation == last.activation or (alike and squared)
+
+
+def _logs(wiring: Wiring) -> set[int]:
+    sites = wiring.runner.program.sites
+    return {site for site in wiring.probe.trial.visits if sites[site].tag == "log"}

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradcheck.audit.bind.chain import OWN, Block, Chain, Index, Layer, recognise
 from gradcheck.audit.bind.handout import named_gradient
@@ -143,12 +144,23 @@ def _traced(
         probe = Probe(runner, lap, [drawn(slot.value.shape, rng) for slot in lap.slots], seed)
         if probe.trial.after is None or not probe.on_labels:
             return None
-        chain, output = _forward(probe)
+        chain, output = _forward(probe, np.ones(runner.form.m, bool))
+        # No one array holds the outputs of them all, so some may only have been for validation.
+        scattered = chain and chain.used.sum() > 1 and output and output.met and not output.places
+        if scattered and not (trained := _trained_on(probe)).all() and trained.any():
+            chain, output = _forward(probe, trained)
         if chain is None or not any(map(_is_unclear, chain.layers)):
             return probe, chain, output
         layers = (replace(l, activation=OWN) if _is_unclear(l) else l for l in chain.layers)
         chain = replace(chain, layers=tuple(layers))
     return probe, chain, output
+
+
+def _trained_on(probe: Probe) -> NDArray[np.bool_]:
+    """Tell, for each example, whether the step depends on it."""
+    X, Y = probe.batch
+    columns = np.eye(X.shape[1], dtype=bool)
+    return np.array([probe.responds_to(X * np.where(column, 0.5, 1), Y) for column in columns])
 
 
 def _is_unclear(layer: Layer) -> bool:
@@ -158,11 +170,13 @@ def _is_unclear(layer: Layer) -> bool:
     return layer.activation == "relu" and not layer.Z.min() < 0 < layer.Z.max()
 
 
-def _forward(probe: Probe) -> tuple[Chain | None, Output | None]:
+def _forward(probe: Probe, among: NDArray[np.bool_]) -> tuple[Chain | None, Output | None]:
     """Follow the layers until one gives an output that meets the labels."""
     X, Y = probe.batch
     chain, finder = None, OutputFinder(probe, Y)
-    for chain in recognise(probe.forward, probe.values, X, [s.family for s in probe.lap.slots]):
+    for chain in recognise(
+        probe.forward, probe.values, X, [s.family for s in probe.lap.slots], among
+    ):
         finder = finder if len(chain.layers) > 1 else OutputFinder(probe, Y[:, chain.used])
         for output, last in (
             finder.textbook(chain.layers[-1]) if len(chain.layers[-1].Z) == len(Y) else ()

@@ -106,6 +106,11 @@ class Probe:
         moved = self.run([np.asarray(value * 0.9) for value in self.values])
         return differing(self.trial.events, moved.events)
 
+    def responds_to(self, X: Array, Y: Array) -> bool:
+        """Tell whether the step is any different on another batch."""
+        after = self.run(batch=(X, Y), watch=()).after
+        return after is None or not all(map(np.array_equal, after, self.trial.after or ()))
+
     @cached_property
     def updates(self) -> list[Event | None]:
         """For each slot, the first event that holds its value after the step."""

@@ -197,7 +197,4 @@ def _picks_one(wiring: Wiring) -> bool:
     ):
         return False
     halves = (np.arange(X.shape[1]) % 2 == half for half in (0, 1))
-    steps = (probe.run(batch=(X * np.where(half, 0.5, 1), Y), watch=()).after for half in halves)
-    return any(
-        all(map(np.array_equal, step or (), probe.trial.after or ())) for step in steps if step
-    )
+    return not all(probe.responds_to(X * np.where(half, 0.5, 1), Y) for half in halves)
