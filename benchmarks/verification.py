@@ -101,8 +101,8 @@ def gap_to_scikit_logistic() -> float:
     X = rng.normal(size=(4, 200))
     Y = (rng.logistic(size=(1, 200)) < np.array([[1, -2, 0.5, 0]]) @ X + 0.3).astype(float)
     case = Case(refnn.initialise((4, 1), "zeros"), X, Y)
-    ours, _ = refnn.descend(refnn.Network(("sigmoid",), lambd=2.0), *case.arguments(), alpha=2.0)
-    theirs = LogisticRegression(C=1 / 2.0, tol=1e-12, solver="newton-cg").fit(X.T, Y[0])
+    ours, _ = refnn.descend(refnn.Network(("sigmoid",), lambd=1.0), *case.arguments(), alpha=2.0)
+    theirs = LogisticRegression(tol=1e-12, solver="newton-cg").fit(X.T, Y[0])  # lambd is 1 here
     gaps = np.append(ours["W1"] - theirs.coef_, ours["b1"] - theirs.intercept_)
     return float(np.abs(gaps).max())
 
