@@ -81,9 +81,9 @@ def wheel(session: nox.Session, source: str) -> None:
             session.install(*map(str, Path().glob("*.whl")))
         else:
             session.install(f"git+{ROOT.as_uri()}")
-        shutil.copy(ROOT / "examples/tutorial.ipynb", ".")
+        shutil.copy(ROOT / "tests/data/submissions/c01/planar_classifier.ipynb", "wrong.ipynb")
         reports = ["--html", "report.html", "--json", "results.json"]
-        session.run("gradcheck", "audit", "tutorial.ipynb", *reports, success_codes=[1])
+        session.run("gradcheck", "audit", "wrong.ipynb", *reports, success_codes=[1])
         [audit] = json.loads(Path("results.json").read_bytes())["submissions"]
         fault = audit["findings"][0]
         if not fault["fix"] or fault["code"] not in Path("report.html").read_text("utf-8"):

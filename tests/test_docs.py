@@ -83,7 +83,7 @@ def commands(page):
 
 def normalised(output):
     """Leave out what differs between machines: rounding errors, and the spacing around them."""
-    output = re.sub(r"(?<![\w.])\d(\.\d)?e[-+]\d+\b|(?<=pass) +0\b(?!\.)", " ERROR ", output)
+    output = re.sub(r"(?<![\w.])\d(\.\d)?e[-+]\d+\b|(?<=\bok) +0\b(?!\.)", " ERROR ", output)
     return [" ".join(line.split()) for line in output.splitlines() if line.strip()]
 
 
@@ -104,6 +104,6 @@ def test_commands_print_what_the_page_shows(page, tmp_path):
 
 
 def test_only_rounding_errors_and_spacing_are_overlooked():
-    assert normalised("dW1  pass 3e-11   pass 0\n\n") == normalised("dW1 pass 1e-10 pass 2e-16")
-    assert normalised("dW1 pass 3e-11") != normalised("dW1 fail 3e-11")
+    assert normalised("dW1  ok  3e-11   ok  0\n\n") == normalised("dW1 ok 1e-10 ok 2e-16")
+    assert normalised("dW1 ok 3e-11") != normalised("dW1 wrong 3e-11")
     assert normalised("line 31") != normalised("line 32")
