@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.outline import Definition, Outline
@@ -32,9 +33,9 @@ def parsed(text: str) -> list[ast.stmt]:
 
 
 def drivers(
-    outline: Outline, source: Source
+    outline: Outline, source: Source, wanted: Callable[[ast.FunctionDef], bool]
 ) -> Iterator[tuple[ast.FunctionDef, list[ast.stmt], list[ast.stmt]]]:
-    """Yield each function that may compute gradients, with a set-up and a block."""
+    """Yield each wanted function that may compute gradients, with a set-up and a block."""
     final = [
         definition
         for same in outline.definitions.values()
@@ -46,7 +47,7 @@ def drivers(
     goals = [d for d in own if not _ASIDE.search(d.name) and _may_differentiate(outline, d)]
     goals.sort(key=lambda d: (not outline.trains(d.node), -len(outline.reach(d.node))))
     known = {name for node in outline.statements(source) for name in outline.facts(node).reads}
-    for goal in goals:
+    for goal in (goal for goal in goals if wanted(goal.node)):
         peers = [
             d
             for d in final
@@ -80,16 +81,16 @@ def _may_differentiate(outline: Outline, definition: Definition) -> bool:
         definition.name.replace("forward_back", "")
     ):
         return False
-    hands_out = any(role(name) == "grads" for name in _returned(definition))
     named = re.search(f"(?i)cost|loss|objective|{_BACKWARD.pattern[4:]}", definition.name)
     return bool(
         _PER_ARRAY.fullmatch(definition.name)
         or named
-        or hands_out
+        or any(role(name) == "grads" for name in _returned(definition))
         or outline.trains(definition.node)
     )
 
 
+@lru_cache(maxsize=512)
 def _returned(definition: Definition) -> list[str]:
     """Return a name for each value of the function's longest `return`."""
     longest: list[ast.expr] = []
@@ -254,7 +255,7 @@ class _Script:
         arguments = []
         for name in required + optional:
             found = guessed[name] if name in guessed else self._value(name)
-            if words := self.outline.words().get(name):  # the rest are tried as options
+            if words := self.outline.words.get(name):  # the rest are tried as options
                 found = repr(words[0])
             if (
                 not found

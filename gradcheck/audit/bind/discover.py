@@ -36,6 +36,14 @@ class Discovery:
         sound = (w for w in self.wirings if weak or w.met)
         return {node for wiring in sound for node in executed(wiring)}
 
+    def leaves_unrun(self, function: ast.FunctionDef) -> bool:
+        """Tell whether a function holds arithmetic of a network that no sound step runs."""
+        covered, outline = self.covered(weak=False), self.program.outline
+        facts = outline.facts(function)
+        if not covered.isdisjoint(facts.calls + facts.products):
+            return False
+        return bool(facts.updates) or not covered.issuperset(outline.closure(function).products)
+
 
 def executed(wiring: Wiring) -> set[ast.AST]:
     """Return the nodes that a step runs."""
@@ -50,9 +58,11 @@ def discover(program: Program, seed: int) -> Discovery:
     habits: set[str] = set()
     searches = 0
     sources = sorted(program.submission.sources, key=lambda s: not _has_driver(program, s))
-    for draft in (draft for source in sources for draft in drafts(program, source)):
+    for draft in (
+        draft for source in sources for draft in drafts(program, source, found.leaves_unrun)
+    ):
         covered = found.covered(weak=False)
-        if done.intersection(draft.within) or not _is_worth_composing(found, draft, covered):
+        if done.intersection(draft.within) or not _is_worth_composing(found, draft):
             continue
         facts = outline.closure(*draft.block)
         novel = not covered.issuperset(facts.products)
@@ -104,20 +114,16 @@ def _has_driver(program: Program, source: Source) -> bool:
     return any(program.outline.trains(n) for n in script if not isinstance(n, DEFINITIONS))
 
 
-def _is_worth_composing(found: Discovery, draft: Draft, covered: set[ast.AST]) -> bool:
+def _is_worth_composing(found: Discovery, draft: Draft) -> bool:
     """Beside the author's own driver, only a whole training function is a path of its own."""
     if draft.goal is None:
         return True
-    outline = found.program.outline
-    facts = outline.facts(draft.goal)
-    if not covered.isdisjoint(facts.calls + facts.products):
-        return False
-    if covered.issuperset(outline.closure(draft.goal).products) and not facts.updates:
+    if not found.leaves_unrun(draft.goal):
         return False
     if found.wirings and draft.origin == "composed" and not draft.goal.args.args:
         return False
     driven = any(w.met and w.runner.plan.draft.origin != "composed" for w in found.wirings)
-    return not driven or outline.trains(draft.goal)
+    return not driven or found.program.outline.trains(draft.goal)
 
 
 def _habits(program: Program, plan: Plan) -> set[str]:
@@ -180,7 +186,7 @@ def variants(found: Discovery, wiring: Wiring, seed: int) -> Iterator[tuple[str,
 
 def _alternatives(wiring: Wiring, word: str) -> list[str]:
     """Return the other words that the code compares with whatever it compares with `word`."""
-    groups = wiring.runner.program.outline.words().values()
+    groups = wiring.runner.program.outline.words.values()
     return sorted({other for words in groups if word in words for other in words} - {word})
 
 

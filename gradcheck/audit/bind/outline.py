@@ -248,8 +248,9 @@ class Outline:
             self._trains[nodes] = bool(self.closure(*nodes).updates) and self.propagates(*nodes)
         return self._trains[nodes]
 
+    @cached_property
     def words(self) -> dict[str, list[str]]:
-        """Return the words that each variable is compared with: the settings of an option."""
+        """The words that each variable is compared with: the settings of an option."""
         found: dict[str, dict[str, None]] = {}
         for test in (c for tree in self.trees.values() for c in self.facts(tree).comparisons):
             constants = (

@@ -7,7 +7,7 @@ blocks come from the author's own loops and calls where there are any, and else 
 import ast
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -57,20 +57,25 @@ class Plan:
     epilogue: Sequence[ast.stmt] = ()  # where the author asks for the cost only after training
 
 
-def drafts(program: Program, source: Source) -> Iterator[Draft]:
-    """Yield the drafts of one source, the most faithful to the author's own use first."""
+def drafts(
+    program: Program, source: Source, wanted: Callable[[ast.FunctionDef], bool] = bool
+) -> Iterator[Draft]:
+    """Yield the drafts of one source, the most faithful to the author's own use first.
+
+    `wanted` is asked, as late as can be, about each function that a draft would be made around.
+    """
     outline = program.outline
     script = outline.statements(source)
     yield from _scripted(outline, Draft(source, "", "loop", (), script))
     final = {node.name: node for node in script if isinstance(node, ast.FunctionDef)}
     functions = [node for node in final.values() if outline.trains(node)]
     mains = [n for n in functions if not any(role(a.arg) in DATA for a in n.args.args)]
-    for function in mains:
+    for function in filter(wanted, mains):
         yield from _scripted(outline, _lifted(outline, source, script, function))
-    for goal, setup, block in compose.drivers(outline, source):
+    for goal, setup, block in compose.drivers(outline, source, wanted):
         yield Draft(source, goal.name, "composed", [*script, *setup], block, goal=goal)
     for function in functions:
-        if function not in mains:
+        if function not in mains and wanted(function):
             yield from _scripted(outline, _lifted(outline, source, script, function))
 
 

@@ -132,8 +132,8 @@ def _is_junk(wiring: Wiring) -> bool:
     """Tell a run that only broadcasting let through from a network that we do not recognise."""
     form = wiring.runner.form
     widths = {size for value in wiring.probe.values for size in value.shape}
-    odd = form.n_x == 1 or form.m in widths or wiring.broadcast or not wiring.costs
-    return not wiring.met and not wiring.chain and bool(odd)
+    odd = form.n_x == 1 or form.m in widths
+    return not (wiring.met or wiring.chain) and bool(odd or wiring.broadcast or not wiring.costs)
 
 
 def _whole_batch(wiring: Wiring, m: int, seed: int) -> Miss | None:

@@ -78,7 +78,8 @@ def _along(
         return Score(Verdict.FAIL), ()
     direction = np.sign(np.nan_to_num(given - true) if name in found.fit.wrong else given)
     said = float(np.vdot(given, direction))
-    size = max(abs(said), float(np.nansum(abs(true * direction))), 1e-300)
+    size = float(np.nansum(abs(true * direction))) if name in found.fit.wrong else abs(said)
+    size = size or abs(said) or 1.0
     slopes = {}
     for step in steps:
         move = step * direction / math.sqrt(given.size)
