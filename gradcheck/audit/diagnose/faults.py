@@ -32,11 +32,11 @@ _ROUNDS, _FAILURES = 4, 3
 _SHARE = 0.6  # of the time that is left, so that the verdict always gets out
 
 
-class _Late(BaseException):
-    """The time for diagnosis is up."""
+class _Late(Spent):
+    """The time for diagnosis is up. As with a spent budget, what is known is still reported."""
 
 
-_SURVIVED = (Exception, SystemExit, Spent, Stop, _Late)
+_SURVIVED = (Exception, SystemExit, Spent, Stop)
 
 
 def diagnose(

@@ -188,6 +188,19 @@ def slopes(here: Stopped) -> Iterator[Idea]:
                 yield here.put("missing-slope", node, both, wild=True)
 
 
+def jacobians(here: Stopped) -> Iterator[Idea]:
+    """Write softmax's whole Jacobian where `dA * s * (1 - s)` has only its diagonal."""
+    arrays = {here.of(n): v for n in here.references if is_array(v := here.value(n))}
+    for s, dA in itertools.permutations(arrays, 2):
+        A, whole = arrays[s], here.value(here.root)
+        if not (is_array(whole) and A.shape == arrays[dA].shape == whole.shape):
+            continue
+        for axis in (a for a in range(A.ndim) if np.allclose(A.sum(axis=a), 1)):
+            if np.allclose(whole, arrays[dA] * A * (1 - A)):
+                total = f"{here.numpy}.sum({dA} * {s}, axis={axis}, keepdims=True)"
+                yield here.put("wrong-slope", here.root, f"{s} * ({dA} - {total})")
+
+
 def wrappers(here: Stopped) -> Iterator[Idea]:
     """Apply one of the author's functions to a value, or give it the shape that it meets."""
     shapes = {here.value(n).shape for n in here.references if is_array(here.value(n))}

@@ -57,8 +57,7 @@ class Mismatch:
             return order.resets(here, self.bench)
 
         def updates(here: Stopped) -> Iterator[Idea]:
-            frozen = any(finding.code == "not-updated" for finding in self.judgement.findings)
-            return order.updates(here) if frozen else iter(())
+            return order.updates(here) if self.symptoms.has("not-updated") else iter(())
 
         def penalties(here: Stopped) -> Iterator[Idea]:
             weights = [value for value in probe.values if value.ndim == 2 and value.shape[1] > 1]
@@ -79,6 +78,7 @@ class Mismatch:
                 tokens.axes,
                 tokens.statement,
                 tokens.masks,
+                formulas.jacobians,
                 updates,
             ),
             0.3: (formulas.scales, tokens.variables, formulas.signs),
@@ -125,7 +125,10 @@ class Mismatch:
             return None if idea.wild else 0.0
         if new is FAILED:
             return None
-        if idea.code == "missing-penalty" and suspect.stage == "cost":
+        negated = idea.code == "wrong-sign" and not idea.wild and self.symptoms.has("cost-sign")
+        if (negated or idea.code == "missing-penalty") and suspect.stage == "cost":
+            return 0.0
+        if idea.code == "wrong-slope" and not idea.wild:
             return 0.0
         if isinstance(new, bool | np.bool_ | str) or suspect.unit.header:
             return None if idea.wild else 0.4 if repr(new) != repr(old) else 1.5

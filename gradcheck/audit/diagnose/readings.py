@@ -220,7 +220,8 @@ class Gauge:
     def _costs(self, reading: Reading) -> Iterator[float]:
         if reading.cost is not None:
             yield reading.cost
-        if not (self.exact or (self.cost and self.cost.logarithmic)) and reading.output is not None:
-            A, Y = reading.output.reshape(self.case.Y.shape), self.case.Y
+        output, Y = reading.output, self.case.Y
+        if not (self.exact or (self.cost and self.cost.logarithmic)) and output is not None:
+            A = output.reshape(Y.shape) if output.size == Y.size else Y * np.nan
             yield from (np.sum((A - Y) ** 2), np.sum(Y * np.log(A)))
             yield np.sum(Y * np.log(A) + (1 - Y) * np.log(1 - A))

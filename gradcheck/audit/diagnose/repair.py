@@ -63,7 +63,7 @@ def repair(failure: Failure, runner: Runner, text: Manuscript, settings: Setting
     steps: list[tuple[_Goal, Step]] = []
     left: tuple[Failure, _Goal | None] | None = failure, None
     with Bench(runner.program, runner.plan, units, budget) as bench:
-        with suppress(Spent):
+        with suppress(Spent, Exception):  # if an edit breaks the search, the trace has a place
             while left and len(steps) < _EDITS:
                 left = left[0], _goal(bench, left[0], settings)
                 if left[1] is None or (step := search(bench, left[1])) is None:

@@ -66,8 +66,7 @@ class Symptoms:
         assert base is not None
         self.base, (self.merit, self.odd) = base, gauge.merit(base)
         self.merit_of_gradients, odd = gauge.merit(replace(base, step={}))
-        negated = any(finding.code == "wrong-sign" for finding in judgement.findings)
-        self.update_alone = bool(base.gradients) and not (odd or negated)
+        self.update_alone = bool(base.gradients) and not (odd or self.has("wrong-sign"))
         hidden = judgement.network.layers[0][:-1] if judgement.network.layers else ()
         linear = tuple(f"A{l}:" for l, name in enumerate(hidden, 1) if name == "identity")
         model = gauge.found.objective.model
@@ -90,6 +89,10 @@ class Symptoms:
         self.doubted = {law.stage for law in self.laws} | set(self._doubts())
         self.scaled: set[Unit] = set()
         self._sound: dict[ast.AST, bool] = {}
+
+    def has(self, code: str) -> bool:
+        """Tell whether the judge made a finding with this code."""
+        return any(finding.code == code for finding in self.judgement.findings)
 
     def _decays(self) -> bool:
         """Tell whether all that is wrong is a multiple of the weights in their gradients."""
@@ -160,7 +163,9 @@ class Symptoms:
         finite = self.base.output is not None and bool(np.isfinite(self.base.output).all())
         meant = finite and self.wiring.quality[0] and not self.laws and not self.unfinished
         later = (s for s in suspects if s.stage == "backward" and s.wrong and s.rank < 1)
-        first = next((s for s in suspects if s.wrong or s.stage != "forward"), suspects[0])
+        # A statement that only counts has no stage, and only a repair can convict it.
+        shown = (s for s in suspects if s.wrong or s.stage not in ("forward", None))
+        first = next(shown, suspects[0])
         return next(later, first) if meant and first.stage == "forward" else first
 
     def suspects(self) -> list[Suspect]:
@@ -277,7 +282,8 @@ class Symptoms:
         if self.agrees and match.name.startswith(("dW", "db", "step")):
             return Suspect(unit, 0.45 + 0.5 * (match.name[0] == "s"), 0)
         if match.name == "loss":
-            return Suspect(unit, 0.1 if "cost" in self.doubted else 1.5)
+            averaged = self.has("wrong-factor") and "mean" in text
+            return Suspect(unit, 0.1 if "cost" in self.doubted or averaged else 1.5)
         if "forward" in self.doubted and match.name[0] in "AZ" and match.name != "A0":
             return Suspect(unit, -0.1 if self.truths.complete else 0.6, 0, "forward")
         return Suspect(unit, 1.2 if match.name.startswith(("slope", "part")) else 2.0)
@@ -301,10 +307,8 @@ class Symptoms:
             header = self.bench.units.of(suspect.unit.source, outer[0]) if outer else None
             if suspect.wrong and header in found and header is not None:
                 yield replace(found[header], rank=suspect.rank + 0.3)
-        if any(finding.code == "not-updated" for finding in self.judgement.findings):
-            for record in self.trace.records:
-                if any(match.name.startswith("step") for match, _ in record.matches):
-                    yield Suspect(record.unit, -0.3 + record.when / 1e6, 0, "update")
+        yield from self._frozen() if self.has("not-updated") else ()
+        yield from self._unbiased()
         if first is None or first.wrong is None:
             return
         # A wrong value can be a copy, or happen to be a true value of another kind.
@@ -321,13 +325,38 @@ class Symptoms:
                 yield Suspect(unit, -0.1, latest[unit], "backward", wrong=True)
         for record in self.trace.records:
             for match, event in record.matches:
-                layer = match.name.removeprefix("dA")
+                last = len(self.judgement.network.sizes) - 1
+                layer = last if match.name == "error" else match.name.removeprefix("dA")
                 bare = f"W{layer}" in self.odd and f"dZ{layer}" not in self.trace.seen
                 if bare and record.unit in recent[:_LOOK_BACK] and record.unit is not first.unit:
                     # An error with no slope on it is a true dA. If nothing applies one, blame it.
                     attempted = first.wrong.value.size == event.value.size
                     visit = min(event.visit, record.visits - 1)
-                    yield Suspect(record.unit, 0.5 if attempted else -0.05, visit, "backward", True)
+                    rank = 0.5 if attempted else -0.05 - record.when / 1e6
+                    yield Suspect(record.unit, rank, visit, "backward", True)
+
+    def _frozen(self) -> Iterator[Suspect]:
+        """Yield the updates, and before them their loop if it leaves out a whole layer."""
+        skipped = any(k[0] == "W" and not step.any() for k, step in self.base.step.items())
+        for record in self.trace.records:
+            if any(match.name.startswith("step") for match, _ in record.matches):
+                unit = record.unit
+                yield Suspect(unit, -0.3 + record.when / 1e6, 0, "update")
+                for loop in unit.around[-1:] * (skipped and "[" in unit.written.head):
+                    header = self.bench.units.of(unit.source, loop)
+                    if header and not self.bench.program.outline.trains(loop):
+                        yield Suspect(header, -1.5, 0, "update")
+
+    def _unbiased(self) -> Iterator[Suspect]:
+        """Yield the layers that add no bias, though one of their width is given a gradient."""
+        claimed, chain = self.base.gradients or self.base.step, self.wiring.chain
+        truth = self.gauge.found.truth
+        unused = {v.size for k, v in truth.items() if not v.any() and claimed[k].any()}
+        layers = enumerate(chain.layers if chain else (), start=1)
+        bare = {f"Z{l}" for l, layer in layers if layer.b is None and len(layer.Z) in unused}
+        for record in self.trace.records:
+            if any(match.names & bare for match, _ in record.matches):
+                yield Suspect(record.unit, -0.5 + record.when / 1e6, 0, "forward", wrong=True)
 
     def _returns(self, unit: Unit) -> Iterator[Unit]:
         """Yield the statement that returns the value of another, if it returns nothing else."""

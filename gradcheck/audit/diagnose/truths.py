@@ -86,7 +86,9 @@ class Truths:
                 for other in layers[: l - 1]
             )
             yield from ((f"Z{l}", each) for each in (Z, layer.Z - b)[bool(borrowed) :])
-            yield from (("parameter", each) for each in (b, layer.W.of(theta)))
+            W = layer.W.of(theta)
+            joined = [np.append(W, b)] * (layer.b is not None)
+            yield from (("parameter", each) for each in (b, W, *joined))
             yield from (("part", each) for each in (np.exp(Z), np.exp(Z).sum(axis=0)))
             for shifted in (Z - Z.max(axis=0), Z - Z.max()):
                 yield from (("part", each) for each in (shifted, np.exp(shifted)))
