@@ -11,7 +11,7 @@ from gradcheck.audit.bind.state import leaves
 from gradcheck.audit.bind.wiring import Miss, Wiring
 from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.blame import error_of
-from gradcheck.audit.diagnose import formulas, tokens
+from gradcheck.audit.diagnose import formulas, packing, tokens
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.retrial import RETRIAL, right
 from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped
@@ -52,7 +52,11 @@ class Crash:
         held = (slot.value.size for lap in miss.survey.rounds.values() for slot in lap.slots)
         self.work = min(1.5 + max(held, default=0) / 4000 + miss.survey.laps / 50, 8)
         self.stack = self._stack(error_of(miss))
-        self.suspects = sorted(self._suspects(), key=lambda suspect: suspect.rank)
+        suspects = [*self._suspects()]
+        self.mispacked = packing.mispacked([suspect.unit for suspect in suspects])
+        for suspect in (each for each in suspects if each.unit in self.mispacked):
+            suspect.rank = -0.1
+        self.suspects = sorted(suspects, key=lambda suspect: suspect.rank)
 
     def _stack(self, error: BaseException | None) -> list[Unit]:
         """Return the statements of a traceback, innermost first."""
@@ -99,8 +103,12 @@ class Crash:
 
     def families(self) -> Tiers:
         """Return the kinds of edit that can change a shape or find a name."""
+
+        def repackings(here: Stopped) -> Iterator[Idea]:
+            return packing.repackings(here, self.mispacked.get(here.unit, {}))
+
         return {
-            0: (tokens.spellings, tokens.operators, tokens.constants, tokens.caches),
+            0: (repackings, tokens.spellings, tokens.operators, tokens.constants, tokens.caches),
             0.6: (tokens.transposes, tokens.axes, tokens.keys, tokens.targets),
             1.2: (tokens.functions, tokens.other_variables),
             2: (tokens.variables, tokens.statement, formulas.wrappers, formulas.factors),

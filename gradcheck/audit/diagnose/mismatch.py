@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradcheck.audit.bind.state import leaves
-from gradcheck.audit.diagnose import formulas, order, tokens
+from gradcheck.audit.diagnose import formulas, order, packing, tokens
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.readings import Gauge, differs
 from gradcheck.audit.diagnose.retrial import improvement, rejudged
@@ -64,6 +64,9 @@ class Mismatch:
             wanted = "cost" in self.symptoms.doubted and here.knobs("penalty")
             return formulas.penalties(here, weights if wanted else ())
 
+        def repackings(here: Stopped) -> Iterator[Idea]:
+            return packing.repackings(here, self.symptoms.mispacked.get(here.unit, {}))
+
         def ranges(here: Stopped) -> Iterator[Idea]:
             return tokens.keys(here) if here.unit.header else iter(())
 
@@ -71,6 +74,7 @@ class Mismatch:
             return {0: (tokens.statement, resets)}
         return {
             0: (
+                repackings,
                 stale,
                 ranges,
                 tokens.operators,
@@ -128,7 +132,8 @@ class Mismatch:
         negated = idea.code == "wrong-sign" and not idea.wild and self.symptoms.has("cost-sign")
         if (negated or idea.code == "missing-penalty") and suspect.stage == "cost":
             return 0.0
-        if idea.code == "wrong-slope" and not idea.wild:
+        repacked = idea.code == "wrong-cache" and suspect.unit in self.symptoms.mispacked
+        if repacked or (idea.code == "wrong-slope" and not idea.wild):
             return 0.0
         if isinstance(new, bool | np.bool_ | str) or suspect.unit.header:
             return None if idea.wild else 0.4 if repr(new) != repr(old) else 1.5
@@ -247,7 +252,8 @@ class Mismatch:
         if idea.code == "stale-weights" and suspect.wrong and merit == known.merit:
             return Outcome((merit, 0.5), False, stage, decisive=self._is_first(suspect))
         if merit > known.merit:
-            sure = fresh or idea.code in _PLAIN
+            guessed = idea.code == "missing-mean" and not self.truths.complete
+            sure = fresh or (idea.code in _PLAIN and not guessed)
             first = (
                 self._is_first(suspect)
                 and bool(match and self.truths.is_usual(match))

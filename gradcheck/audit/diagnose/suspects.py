@@ -11,6 +11,7 @@ import numpy as np
 
 import refnn
 from gradcheck.audit.diagnose.bench import Bench
+from gradcheck.audit.diagnose.packing import mispacked
 from gradcheck.audit.diagnose.readings import Gauge, Reading, differs
 from gradcheck.audit.diagnose.retrial import laws_of
 from gradcheck.audit.diagnose.scope import is_function
@@ -80,6 +81,7 @@ class Symptoms:
         self.unfinished = (
             self._halved
             or self._unpenalised
+            or any(self._unbiased())
             or any(name.startswith(linear) for name in self.trace.seen)
         )
         self.agrees = gauge.is_multiple(base)
@@ -87,6 +89,7 @@ class Symptoms:
             f"A{len(hidden) + 1}" not in self.trace.seen and not (self.base.cost or 0) > 0
         )
         self.doubted = {law.stage for law in self.laws} | set(self._doubts())
+        self.mispacked = mispacked([record.unit for record in self.trace.records])
         self.scaled: set[Unit] = set()
         self._sound: dict[ast.AST, bool] = {}
 
@@ -162,11 +165,13 @@ class Symptoms:
         """Return whom to blame if no edit helps. An unusual activation may well be meant."""
         finite = self.base.output is not None and bool(np.isfinite(self.base.output).all())
         meant = finite and self.wiring.quality[0] and not self.laws and not self.unfinished
-        later = (s for s in suspects if s.stage == "backward" and s.wrong and s.rank < 1)
+        later = (s for s in suspects if s.stage == "backward" and s.wrong and s.rank < 1.25)
         # A statement that only counts has no stage, and only a repair can convict it.
         shown = (s for s in suspects if s.wrong or s.stage not in ("forward", None))
         first = next(shown, suspects[0])
-        return next(later, first) if meant and first.stage == "forward" else first
+        unproved = first.stage == "forward" or not (first.wrong or self.agrees)
+        unproved |= first.stage == "cost" and not (self.agrees or self.truths.complete)
+        return next(later, first) if meant and unproved else first
 
     def suspects(self) -> list[Suspect]:
         """Return every statement that may be at fault, the likeliest first."""
@@ -282,8 +287,9 @@ class Symptoms:
         if self.agrees and match.name.startswith(("dW", "db", "step")):
             return Suspect(unit, 0.45 + 0.5 * (match.name[0] == "s"), 0)
         if match.name == "loss":
-            averaged = self.has("wrong-factor") and "mean" in text
-            return Suspect(unit, 0.1 if "cost" in self.doubted or averaged else 1.5)
+            if self.has("wrong-factor") and "mean" in text:
+                return Suspect(unit, 0.1, 0, "cost")
+            return Suspect(unit, 0.1 if "cost" in self.doubted else 1.5)
         if "forward" in self.doubted and match.name[0] in "AZ" and match.name != "A0":
             return Suspect(unit, -0.1 if self.truths.complete else 0.6, 0, "forward")
         return Suspect(unit, 1.2 if match.name.startswith(("slope", "part")) else 2.0)
@@ -309,6 +315,7 @@ class Symptoms:
                 yield replace(found[header], rank=suspect.rank + 0.3)
         yield from self._frozen() if self.has("not-updated") else ()
         yield from self._unbiased()
+        yield from (Suspect(unit, -0.4) for unit in self.mispacked)
         if first is None or first.wrong is None:
             return
         # A wrong value can be a copy, or happen to be a true value of another kind.

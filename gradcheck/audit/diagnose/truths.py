@@ -54,6 +54,7 @@ class Truths:
     def __init__(self, network: Bound, models: Sequence[Model]) -> None:
         assert network.wiring is not None
         self.wiring, self.complete = network.wiring, bool(models)
+        self._takes_logits = bool(models) and all(m.loss != "squared_error" for m in models)
         self.tolerance = 1e-8 + min(300 * network.guard, 2e-3)
         probe = self.wiring.probe
         self.m = m = self.wiring.batch[1].shape[1]
@@ -119,7 +120,7 @@ class Truths:
                 if one.A.shape == Y.shape:
                     yield from (("loss", each) for each in _losses(one.A, Y))
                     yield from (("error", one.A - Y), ("part", Y * (one.A - Y)))
-            if layer.activation == "identity" and Z.shape == Y.shape:
+            if layer.activation == "identity" and Z.shape == Y.shape and not self._takes_logits:
                 yield from (("loss", each) for each in _losses(Z, Y))
                 yield "error", Z - Y
             if layer.mask is not None:

@@ -50,6 +50,7 @@ _ITS_OWN_CAUSE = (
     "compared-not-assigned",
     "not-cleared",
     "extra-factor",
+    "wrong-cache",
 )
 _EITHER = "the cost and the gradients disagree, so changing the {} instead would also do"
 
