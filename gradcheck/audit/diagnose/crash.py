@@ -7,9 +7,9 @@ from typing import Any
 
 from gradcheck.audit.bind import search as forms
 from gradcheck.audit.bind.bound import bound
+from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.state import leaves
 from gradcheck.audit.bind.wiring import Miss, Wiring
-from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.blame import error_of
 from gradcheck.audit.diagnose import formulas, packing, tokens
 from gradcheck.audit.diagnose.bench import Bench

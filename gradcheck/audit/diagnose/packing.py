@@ -39,7 +39,8 @@ def repackings(here: Stopped, renamings: dict[str, str]) -> Iterator[Idea]:
 
 def _names(node: Any) -> list[str]:
     items = node.elts if isinstance(node, ast.Tuple | ast.List) else []
-    return [item.id for item in items] if all(isinstance(i, ast.Name) for i in items) else []
+    names = [item.id for item in items if isinstance(item, ast.Name)]
+    return names if len(names) == len(items) else []
 
 
 def _entries(node: Any) -> Iterator[tuple[str, Any]]:

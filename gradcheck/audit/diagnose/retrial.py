@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from gradcheck.audit.bind.bound import bound
-from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.bind.explore import wire
+from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.truths import is_strange
 from gradcheck.audit.diagnose.units import Patch

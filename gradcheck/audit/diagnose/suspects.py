@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-import refnn
 from gradcheck.audit.diagnose.bench import Bench
+from gradcheck.audit.diagnose.curves import CURVES, SLOPE_NAME, is_curve, is_false_slope
 from gradcheck.audit.diagnose.packing import mispacked
 from gradcheck.audit.diagnose.readings import Gauge, Reading, differs
 from gradcheck.audit.diagnose.retrial import laws_of
-from gradcheck.audit.diagnose.scope import is_function
 from gradcheck.audit.diagnose.search import Suspect
 from gradcheck.audit.diagnose.tokens import MASK
 from gradcheck.audit.diagnose.trace import Record, nudged, trace
@@ -23,28 +22,12 @@ from gradcheck.audit.diagnose.units import Unit
 from gradcheck.audit.judge.network import Judgement
 from gradcheck.audit.result import Stage
 
-_CURVES = frozenset(("sigmoid", "tanh", "relu"))
 _VETTED = 24  # wrong values whose effect is tried, at one run each
 _LEADING = 4  # of those, how many get a rank of their own
 _LOOK_BACK = 6  # statements before the first wrong value
 _UNLIKELY = 3.5  # the rank of a statement whose effects were all seen to be right
 _OF_A_COST = re.compile(r"(?i)log\(|^(cost|loss|J)\b")
 _COUNT = re.compile(r"[\w.]+\.shape\[-?\d\]|len\([\w.]+\)")
-
-
-def _is_curve(function: Any, name: str) -> bool:
-    """Tell whether a function is an activation, or its slope in terms of Z or of A."""
-    if name not in _CURVES or not is_function(function):
-        return False
-    curve, Z = refnn.ACTIVATIONS[name], np.array([[-1.3, -0.4], [0.6, 1.7]])
-    A, slope = curve.function(Z), curve.slope(Z)
-    try:
-        return any(
-            np.allclose(function(given.copy()), wanted)
-            for given, wanted in ((Z, A), (Z, slope), (A, slope))
-        )
-    except Exception:  # noqa: BLE001 - it is some other kind of function
-        return False
 
 
 class Symptoms:
@@ -91,7 +74,7 @@ class Symptoms:
         self.doubted = {law.stage for law in self.laws} | set(self._doubts())
         self.mispacked = mispacked([record.unit for record in self.trace.records])
         self.scaled: set[Unit] = set()
-        self._sound: dict[ast.AST, bool] = {}
+        self._helpers: dict[ast.AST, Any] = {}
 
     def has(self, code: str) -> bool:
         """Tell whether the judge made a finding with this code."""
@@ -169,8 +152,9 @@ class Symptoms:
         # A statement that only counts has no stage, and only a repair can convict it.
         shown = (s for s in suspects if s.wrong or s.stage not in ("forward", None))
         first = next(shown, suspects[0])
-        unproved = first.stage == "forward" or not (first.wrong or self.agrees)
-        unproved |= first.stage == "cost" and not (self.agrees or self.truths.complete)
+        unproved = first.stage == "forward" or not (
+            self.agrees or (first.wrong and first.stage != "cost")
+        )
         return next(later, first) if meant and unproved else first
 
     def suspects(self) -> list[Suspect]:
@@ -183,7 +167,8 @@ class Symptoms:
             suspect.rank += position / 1000 + behind * (suspect.stage not in self.doubted)
         for unit in self._counted_early() - found.keys():
             found[unit] = Suspect(unit, 0.3 + 2 * behind + unit.node.lineno / 1e5, None)
-        for hint in self._hints(found, first):
+        entries = (r for r in records if r.wrong and found[r.unit].rank <= 1)
+        for hint in self._hints(found, first or next(entries, None)):
             if hint.unit not in found or hint.rank < found[hint.unit].rank:
                 found[hint.unit] = hint
         return sorted(found.values(), key=lambda suspect: suspect.rank)
@@ -245,17 +230,27 @@ class Symptoms:
 
     def _is_sound(self, unit: Unit) -> bool:
         """Tell whether a statement is in a right activation or slope, given the wrong argument."""
-        node, layers = unit.function, self.judgement.network.layers
+        layers = self.judgement.network.layers
+        return is_curve(self._helper(unit), layers[0] if layers else CURVES)
+
+    def _helper(self, unit: Unit) -> Any:
+        """Return the function around a statement, if it takes one argument."""
+        node = unit.function
         if node is None or len(node.args.args) - bool(unit.owner) > 1:
-            return False
-        if node not in self._sound:
+            return None
+        if node not in self._helpers:
             scope = self.bench.scope(unit, lambda: self.wiring.probe.run(watch=()), None) or {}
-            self.bench.rest()
-            function = getattr(scope.get("self"), node.name, scope.get(node.name))
-            names = set(layers[0]) if layers else _CURVES
-            self._sound[node] = any(_is_curve(function, name) for name in names)
+            self._helpers[node] = getattr(scope.get("self"), node.name, scope.get(node.name))
             self.bench.install({})
-        return self._sound[node]
+        self.bench.rest()
+        return self._helpers[node]
+
+    def _returns_false_slope(self, unit: Unit) -> bool:
+        """Tell whether a helper that is named as a slope is none, whatever it is given."""
+        layers, node = self.judgement.network.layers, unit.function
+        usual = layers and CURVES.issuperset(layers[0][:-1]) and self.truths.complete
+        named = node and SLOPE_NAME.search(node.name) and isinstance(unit.node, ast.Return)
+        return bool(usual and named) and is_false_slope(self._helper(unit))
 
     def _unproved(self, record: Record) -> Suspect:
         """Rank a statement with no wrong value: it may count wrongly, or be off by a factor."""
@@ -328,7 +323,10 @@ class Symptoms:
         for distance, unit in enumerate(recent[:_LOOK_BACK]):
             if unit not in proved:
                 yield replace(found[unit], rank=0.6 + 0.1 * distance, visit=latest[unit])
-            if MASK.search(unit.written.head) and self.truths.complete and not self._is_sound(unit):
+            masks = MASK.search(unit.written.head) and self.truths.complete
+            if (masks and not self._is_sound(unit)) or (
+                unit.function is not first.unit.function and self._returns_false_slope(unit)
+            ):
                 yield Suspect(unit, -0.1, latest[unit], "backward", wrong=True)
         for record in self.trace.records:
             for match, event in record.matches:
@@ -337,7 +335,8 @@ class Symptoms:
                 bare = f"W{layer}" in self.odd and f"dZ{layer}" not in self.trace.seen
                 if bare and record.unit in recent[:_LOOK_BACK] and record.unit is not first.unit:
                     # An error with no slope on it is a true dA. If nothing applies one, blame it.
-                    attempted = first.wrong.value.size == event.value.size
+                    adds = isinstance(getattr(first.unit.node, "op", None), ast.Add | ast.Sub)
+                    attempted = first.wrong.value.size == event.value.size and not adds
                     visit = min(event.visit, record.visits - 1)
                     rank = 0.5 if attempted else -0.05 - record.when / 1e6
                     yield Suspect(record.unit, rank, visit, "backward", True)

@@ -16,6 +16,7 @@ from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.readings import Gauge
 from gradcheck.audit.diagnose.truths import VISITS, Match, Truths
 from gradcheck.audit.diagnose.units import Unit
+from gradcheck.subject import Array
 
 _BLANK, _ARITHMETIC = re.compile("zeros|ones|full"), re.compile(r"[-+*/%<>=]")
 
@@ -74,6 +75,7 @@ def trace(bench: Bench, gauge: Gauge, truths: Truths) -> Trace:
         set[str](),
         {value.tobytes() for value in probe.values},
     )
+    stored: dict[int, Array] = {}
     for when, event in enumerate(events):
         site, value = sites[event.site], event.value
         last = event.visit + 1 == visits.get(event.site)
@@ -103,12 +105,26 @@ def trace(bench: Bench, gauge: Gauge, truths: Truths) -> Trace:
             known.add(data)
         if found.first is None:
             found.first, found.when = event, when
-        if match := _plain(truths.match(value)):
+        match = truths.match(value)
+        if site.kind == "store":
+            match = match or (None if last else _entry(truths, stored.get(event.site), value))
+            stored[event.site] = value
+        if match := _plain(match):
             seen |= match.names
             found.matches.append((match, event))
         elif not found.wrong and (last or not _adds(found.unit) or found.visits < truths.m):
-            found.wrong, found.when = event, when
+            # A sum that was never right is needed from its first term on.
+            total = _adds(found.unit) and value.size == 1 and not found.matches
+            found.wrong, found.when = event, found.when if total else when
     return Trace(list(records.values()), seen, order)
+
+
+def _entry(truths: Truths, before: Array | None, value: Array) -> Match | None:
+    """Judge an array that a loop is still filling by the one entry that has just changed."""
+    if before is None or before.shape != value.shape:
+        return None
+    changed = value[value != before]
+    return truths.match(changed) if changed.size == 1 else None
 
 
 def _same(event: Event, other: Event | None) -> bool:

@@ -130,13 +130,16 @@ class Truths:
         """Return the true value that `value` is a multiple of, or that it is a step along."""
         array = np.asarray(value, dtype=float)
         if array.size == 1:
-            return self._number(array.item())
+            return self._number(array.item()) or self._stepped(array.item())
         if np.count_nonzero(array) == 1:  # any such array is a multiple of any other
             return self._number(array.sum())
         if found := self._array(array):
             return found
         for before in self.wiring.probe.values:
-            found = self._array(before - array) if before.shape == array.shape else None
+            if before.shape != array.shape:
+                continue
+            step = before - array
+            found = self._number(step.sum()) if np.count_nonzero(step) == 1 else self._array(step)
             if found and found.name[0] in "db":
                 return replace(found, name=f"step {found.name}")
         return None
@@ -165,6 +168,17 @@ class Truths:
             default=None,
         )
         return best and replace(best, names=frozenset(match.name for match in found))
+
+    def _stepped(self, value: float) -> Match | None:
+        """Return the step that gave one entry of a parameter this value, if it was a true one."""
+        probe = self.wiring.probe
+        for before, after in zip(probe.values, probe.trial.after or (), strict=False):
+            if before.shape == after.shape and (at := after == value).any():
+                step = before - after
+                found = self._number(step[at][0]) or self._array(step)
+                if found and found.name[0] in "db":
+                    return replace(found, name=f"step {found.name}")
+        return None
 
     def _number(self, value: float) -> Match | None:
         if self._numbers is None:

@@ -139,3 +139,33 @@ def test_a_search_that_breaks_or_is_late_leaves_the_first_wrong_value(monkeypatc
     monkeypatch.setattr(repair, "search", search)
     finding = first(NET.replace("1 - np.tanh(Z) ** 2", "1 - np.tanh(Z)"))
     assert (finding.line, finding.fix) == (line_of(NET, "1 - np.tanh"), None)
+
+
+@pytest.mark.parametrize(
+    ("text", "right", "wrong"),
+    [
+        (NET, "1 - np.tanh(Z) ** 2", "np.tanh(Z)"),
+        (NET, "s * (dA - np.sum(dA * s, axis=0, keepdims=True))", "dA * s"),
+        (ENTRIES, "total * h[j] * (1 - h[j])", "total"),
+        FAULTS["entry added"],
+        FAULTS["entry update"],
+    ],
+    ids=["no slope", "no Jacobian", "bare entry", "entry added", "entry update"],
+)
+def test_the_values_alone_name_the_line_if_no_edit_helps(monkeypatch, text, right, wrong):
+    monkeypatch.setattr(repair, "search", lambda *_: None)
+    assert first(text.replace(right, wrong)).line == line_of(text, right)
+
+
+def test_a_loss_that_takes_logits_blames_the_helper_that_forgets_their_softmax(monkeypatch):
+    monkeypatch.setattr(repair, "search", lambda *_: None)
+    text = NET.replace("A2 = softmax(Z2)", "A2 = Z2").replace("softmax_backward(dA2, A2)", "dA2")
+    text = text.replace("(A2 - Y) ** 2", "-Y * np.log(softmax(A2))").replace(
+        "2 * (A - Y)", "(A - Y)"
+    )
+    assert first(text).line == line_of(text, "(A - Y)")
+
+
+def test_a_cost_that_averages_over_classes_is_blamed_for_the_factor():
+    text = NET.replace("errors = (A2 - Y) ** 2", "errors = np.mean((A2 - Y) ** 2, axis=0)")
+    assert first(text).line == line_of(text, "errors =")
