@@ -56,6 +56,27 @@ BATCH_NORM = {
 class Activation:""",
     'Activation("tanh"), ': 'Activation("tanh"), Normalise(), ',
 }
+ANY_DEPTH = """import numpy as np
+def initialize(layer_dims):
+    pairs = enumerate(zip(layer_dims[1:], layer_dims), start=1)
+    return {f"W{l}": np.random.randn(*shape) for l, shape in pairs}
+def forward(X, parameters):
+    caches = [X]
+    for W in parameters.values():
+        caches.append(1 / (1 + np.exp(-W @ caches[-1])))
+    return caches[-1], caches
+def backward(AL, Y, caches, parameters):
+    grads, dZ = {}, AL - Y
+    for l in range(len(parameters), 0, -1):
+        grads[f"dW{l}"] = dZ @ caches[l - 1].T / Y.shape[1]
+        dZ = parameters[f"W{l}"].T @ dZ * caches[l - 1] * (1 - caches[l - 1])
+    return grads
+def update(parameters, grads, learning_rate):
+    for l in range(1, len(parameters) + 1):
+        parameters[f"W{l}"] -= learning_rate * grads[f"dW{LAYER}"]
+    return parameters
+"""
+ABSOLUTE = {"(out - y) ** 2": "np.abs(out - y)", "2 * (out - y)": "np.sign(out - y)"}
 ONLINE = {"    net.learn(features, labels)": """    for i in range(len(features)):
         net.learn(features[i : i + 1], labels[i : i + 1])"""}  # fmt: skip
 
@@ -127,6 +148,9 @@ RIGHT = {
         "a factor on every step": {"/ len(x)": "* 2"},
         "labels from one": {"np.eye(3)[y]": "np.eye(3)[y - 1]"},
         "labels that are one-hot": {"np.eye(3)[y]": "y"},
+        "a data frame": {
+            "        out = self": "        x, y = x.values, y.to_numpy()\n        out = self"
+        },
         "pixels": {"        out = self": "        x = x / 255\n        out = self"},
         "a squared error to watch": {
             "        top = (": "        print(np.mean((out - np.eye(3)[y]) ** 2))\n        top = ("
@@ -190,6 +214,11 @@ RIGHT = {
         "batch normalisation": BATCH_NORM,
         "a root mean square to watch": {
             "np.mean((out - y) ** 2)": "np.sqrt(np.mean((out - y) ** 2))"
+        },
+        "an absolute error": ABSOLUTE,
+        "RMSprop": {
+            "lr * self.dW": "lr * self.dW / np.sqrt(0.1 * self.dW**2 + 1e-8)",
+            "lr * self.db": "lr * self.db / np.sqrt(0.1 * self.db**2 + 1e-8)",
         },
         "totals that are cleared": {
             "self.dW = self.x": "self.dW += self.x",
@@ -287,6 +316,7 @@ WRONG = {
             "np.mean((out - y) ** 2)": "np.mean((out - y) ** 2, axis=2)",
             "            layer.step(lr)": "            layer.step(lr)\n        loss(out, y)",
         },
+        "an absolute error, and a wrong slope": ABSOLUTE | {"1 - self.a**2": "1 - self.a"},
         "a missing 2": {"g = 2 * (out": "g = (out"},
         "normalisation only in forward": BATCH_NORM
         | {" - g.mean(axis=0) - self.n * (g * self.n).mean(axis=0)": ""},
@@ -339,6 +369,14 @@ def test_a_program_gets_its_verdict(tmp_path, program, edits, verdict):
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample["name"])
 def test_a_sample_gets_its_verdict(sample):
     assert audited(DATA / "submissions" / sample["name"]).verdict == sample["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("first", "verdict"), [("l", "pass"), ("1", "fail")], ids=["each layer", "only the first"]
+)
+def test_code_for_any_depth_must_run_at_any_depth(tmp_path, first, verdict):
+    (tmp_path / "net.py").write_text(ANY_DEPTH.replace("LAYER", first))
+    assert audited(tmp_path / "net.py").verdict == verdict
 
 
 def test_one_factor_is_forgiven_on_request(tmp_path):

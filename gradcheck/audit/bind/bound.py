@@ -4,13 +4,13 @@ import ast
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from gradcheck.audit.bind.chain import OWN, Block
-from gradcheck.audit.bind.costs import Cost
+from gradcheck.audit.bind.costs import Cost, named_costs
 from gradcheck.audit.bind.forms import LAYOUTS
 from gradcheck.audit.bind.instrument import callee
 from gradcheck.audit.bind.roles import words
@@ -47,6 +47,7 @@ class Bound:
     calls: the names of the functions that a step calls.
     other_labels: more labels to try, where one example can show only one.
     second_step: like `subject.step`, for a step that follows another.
+    figures: what is called a cost, where there is none made of logarithms or squares.
     """
 
     subject: Subject
@@ -64,6 +65,7 @@ class Bound:
     other_labels: tuple[Array, ...] = ()
     second_step: Callable[[Params, Array, Array], Params] | None = None
     wiring: Wiring | None = None
+    figures: tuple[CostFunction, ...] = ()
 
 
 @dataclass(eq=False)
@@ -232,6 +234,7 @@ def bound(wiring: Wiring) -> Bound:
         wiring.other_labels,
         calls.second_step if wiring.moves and whole else None,
         wiring,
+        () if costs else tuple(partial(calls.cost, cost) for cost in named_costs(probe)),
     )
 
 
@@ -239,7 +242,7 @@ def _own_cost(calls: Translator, cost: Cost) -> OwnCost:
     site = calls.wiring.runner.program.sites[cost.site]
     name = words("_".join((*site.names, site.function or "")))
     maximised = "likel" in name or "ll" in name.split("_") or "reward" in name
-    return OwnCost(lambda *case: calls.cost(cost, *case), cost.scales, cost.logarithmic, maximised)
+    return OwnCost(partial(calls.cost, cost), cost.scales, cost.logarithmic, maximised)
 
 
 def _constants(wiring: Wiring) -> frozenset[float]:

@@ -98,7 +98,7 @@ def _returned(definition: Definition) -> list[str]:
         if isinstance(node, ast.Return) and node.value:
             parts = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
             longest = max(parts, longest, key=len)
-    return [last_name(part) for part in longest]
+    return ["output" if ast.unparse(part).endswith("[-1]") else last_name(part) for part in longest]
 
 
 def _widths(names: list[str]) -> dict[str, str]:

@@ -98,6 +98,18 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
     return costs
 
 
+def named_costs(probe: Probe) -> list[Cost]:
+    """Return the figures that only their names show to be costs: a hinge, an absolute error."""
+    plain = set(map(place, probe.trial.events))
+    whole = probe.run(taps=probe.undoing(probe.values), tail=True)
+    found = {
+        event.site: Cost(event.site, 1, event.path, False, (), True, place(event) not in plain)
+        for event in (() if whole.error or whole.after is None else whole.events)
+        if event.value.size == 1 and _is_called_cost(probe.site(event))
+    }
+    return [*found.values()][:4]
+
+
 def _undefined(probe: Probe, events: Sequence[Event]) -> Event | None:
     """Return a cost that is NaN, infinite or 0. No nudge moves it, but a logarithm is beside it."""
     logs = {probe.site(event).function for event in events if probe.site(event).tag == "log"}

@@ -121,7 +121,8 @@ def _explore(
     if not layers or any(layer.activation == OWN for layer in layers):
         if output is None or not output.places:
             return None
-        learnt = (i for i in rest if moved[i] or not any(moved) or values[i].squeeze().ndim == 2)
+        unsure = not any(moved) or probe.trial.error  # a crash may have cut the update short
+        learnt = (i for i in rest if moved[i] or unsure or values[i].squeeze().ndim == 2)
         extra += [i for i in learnt if i not in extra and _influences(probe, output, i)]
     if not (kept := sorted({*chained, *extra})) or (dangling and not extra):
         return None

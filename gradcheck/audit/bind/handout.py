@@ -88,7 +88,8 @@ def find_gradients(probe: Probe) -> Gradients | None:
 
 
 def _belongs(gradient: str, parameter: str) -> bool:
-    return gradient == parameter or stem(gradient) == re.sub(r"[\W_]", "", parameter.lower())
+    names = (parameter, parameter.rpartition(".")[2])  # `layers[0].b` is `self.b` to its layer
+    return gradient in names or stem(gradient) in (re.sub(r"[\W_]", "", n.lower()) for n in names)
 
 
 def _unlikeness(offer: _Offer, name: str, shape: tuple[int, ...]) -> tuple[bool, ...]:

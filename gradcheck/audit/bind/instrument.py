@@ -23,6 +23,7 @@ _TAGS: dict[str, Tag] = {
 }
 _TRACED = (ast.BinOp, ast.UnaryOp, ast.Call, ast.Compare, ast.Subscript)
 _UNTOUCHED = frozenset(("decorator_list", "pattern", "type_params"))
+_OF_A_FRAME = frozenset(("values", "iloc", "to_numpy", "as_matrix"))
 _HERE = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 _LOAD = ast.Load()
 
@@ -175,6 +176,9 @@ class Instrumenter:
         if kind is ast.Constant:
             # Single precision would only blur the comparison.
             return _at(node, ast.Constant("float64")) if node.value == "float32" else node
+        if kind is ast.Attribute and node.attr in _OF_A_FRAME and type(node.ctx) is ast.Load:
+            framed = _call("framed", node, self._part(node.value))
+            return _at(node, ast.Attribute(framed, node.attr, _LOAD))
         traced = kind in _TRACED or (kind is ast.Attribute and node.attr == "T")
         if not traced or not isinstance(getattr(node, "ctx", _LOAD), ast.Load):
             return self._copy(node)

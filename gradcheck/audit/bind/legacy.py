@@ -1,7 +1,8 @@
-"""What older versions of Python and NumPy allowed, and code written for them still relies on."""
+"""What code may rely on that old Python, old NumPy or a data frame gave it, and we do not."""
 
 import math
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,13 @@ def quotient(above: Any, below: Any) -> Any:
     """Divide as Python 2 code means it: whole numbers stay whole where they can."""
     whole = type(above) is type(below) is int and below and not above % below
     return above // below if whole else above / below
+
+
+def framed(value: Any) -> Any:
+    """Let our arrays answer to what code asks of a data frame only to get at its numbers."""
+    if not isinstance(value, np.ndarray):
+        return value
+    return SimpleNamespace(values=value, iloc=value, to_numpy=value.copy, as_matrix=value.copy)
 
 
 def on_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,4 +62,4 @@ NUMPY: dict[str, Any] = {
 MATH = {
     name: on_numbers(f) if callable(f) else f for name, f in vars(math).items() if name[0] != "_"
 }
-HOOKS = {"_gc_number": number, "_gc_entry": entry, "_gc_quotient": quotient}
+HOOKS = {"_gc_number": number, "_gc_entry": entry, "_gc_quotient": quotient, "_gc_framed": framed}

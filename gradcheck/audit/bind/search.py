@@ -35,6 +35,14 @@ class Lost:
 
 
 def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiring | Lost:
+    """Return the wiring of a plan, unless it runs only on a special case of what it is for."""
+    found = _climb(program, plan, seed, budget)
+    if isinstance(found, Wiring) and (miss := _full_depth(found, seed)):
+        return Lost([miss], faithful=False, certain=True)
+    return found
+
+
+def _climb(program: Program, plan: Plan, seed: int, budget: float) -> Wiring | Lost:
     """Climb from form to form by how far the program gets, and stop at the first sound wiring.
 
     `budget` counts runs of a small network. Large ones count for more.
@@ -149,6 +157,19 @@ def _whole_batch(wiring: Wiring, m: int, seed: int) -> Miss | None:
     if all(isinstance(miss, Miss) and miss.survey.error for miss in misses):
         return misses[0] if isinstance(misses[0], Miss) and misses[0].survey.products else None
     return None
+
+
+def _full_depth(wiring: Wiring, seed: int) -> Miss | None:
+    """Return the crash of a step that takes any sizes, and goes forward through more layers."""
+    runner, supply = wiring.runner, wiring.survey.supply
+    deeper = replace(runner.form, hidden=Form.hidden)
+    if not (supply and "sizes" in supply.chose) or len(runner.form.hidden) >= len(deeper.hidden):
+        return None
+    miss = wire(replace(runner, form=deeper), seed)
+    if not (isinstance(miss, Miss) and miss.survey.error) or miss.survey.setup_errors:
+        return None
+    layers = {width * deeper.m for width in (*deeper.hidden, deeper.n_y)}
+    return miss if layers <= miss.survey.product_sizes else None
 
 
 def _is_better(new: Wiring, old: Wiring) -> bool:

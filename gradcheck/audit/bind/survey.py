@@ -45,6 +45,7 @@ class Survey(Monitor):
         self.m = supply.form.m
         self.visited: set[int] = set()
         self.products = 0
+        self.product_sizes: set[int] = set()
         self.rounds: dict[int, Round] = {}
         self.open: dict[int, Round] = {}  # by depth
 
@@ -59,6 +60,7 @@ class Survey(Monitor):
         elif self.sites[site].tag == "product":
             self.started = True
             self.products += 1
+            self.product_sizes.add(getattr(value, "size", 0))
         return value
 
     def lap(self, site: int) -> bool:

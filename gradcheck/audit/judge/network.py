@@ -10,7 +10,7 @@ from gradcheck.audit.claims import case_of
 from gradcheck.audit.judge.differences import Differences, differences
 from gradcheck.audit.judge.gradients import Measure, listed, measure, mismatch
 from gradcheck.audit.judge.laws import violations
-from gradcheck.audit.judge.objectives import own_objectives, textbook_objectives
+from gradcheck.audit.judge.objectives import Objective, own_objectives, textbook_objectives
 from gradcheck.audit.result import Finding
 from gradcheck.audit.settings import Settings
 from gradcheck.cases import Case
@@ -127,6 +127,10 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
                     found,
                     findings=(*found.findings, Finding("other-loss", "warning", message, "cost")),
                 )
+            return found
+    for figure in network.figures:  # it may be only for watching, so it can clear but not convict
+        found = measure(network, Objective(figure, None, None), case, forgiving=True)
+        if found.fit.verdict:
             return found
     return min(tried, key=_distance, default=None)
 
