@@ -76,6 +76,8 @@ def _matters(found: Discovery, lost: Lost, obstacle: Obstacle) -> bool:
         )
     if lost.certain or _is_backward(unrun):
         return True
+    if draft.origin != "composed" and first.in_update and not any(w.moves for w in found.wirings):
+        return True  # right gradients, which the author's own training cannot apply
     if (
         draft.origin == "composed"
         or lost.faithful

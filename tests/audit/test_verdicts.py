@@ -298,6 +298,7 @@ WRONG = {
         "momentum that never fades": MOMENTUM | {"0.9 * self.vU": "self.vU"},
     },
     "inline": {
+        "a cost that is no loss": {"    top =": "    cost = np.mean((l2 + y) ** 2)\n    top ="},
         "every sign": {"y - l2": "l2 - y"},
         "the error sent back before its slope": {"mid = top.dot": "mid = (y - l2).dot"},
         "a slope of the wrong layer": {"* l1 * (1 - l1)": "* l2 * (1 - l2)"},
@@ -377,6 +378,16 @@ def test_a_sample_gets_its_verdict(sample):
 def test_code_for_any_depth_must_run_at_any_depth(tmp_path, first, verdict):
     (tmp_path / "net.py").write_text(ANY_DEPTH.replace("LAYER", first))
     assert audited(tmp_path / "net.py").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("sample", "old", "new"),
+    [("f06/brain.py", "gB.insert(0", "gB.insert(1"), ("c06/digits.py", "// 2", "// 3")],
+    ids=["in the wrong order", "too few"],
+)
+def test_right_gradients_that_the_update_crashes_on_fail(tmp_path, sample, old, new):
+    (tmp_path / "net.py").write_text((DATA / "submissions" / sample).read_text().replace(old, new))
+    assert audited(tmp_path / "net.py").findings[0].code == "crash"
 
 
 def test_one_factor_is_forgiven_on_request(tmp_path):

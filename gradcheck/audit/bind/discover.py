@@ -80,10 +80,8 @@ def discover(program: Program, seed: int) -> Discovery:
                 break
         if wirings := [result for result in results if isinstance(result, Wiring)]:
             _add(found, best := max(wirings, key=lambda wiring: wiring.quality))
-            if _crashes_in_cost(best):
-                found.lost.append(
-                    Lost([Miss(best.runner, best.survey, 0)], faithful=False, certain=True)
-                )
+            if _crashes_late(best, miss := Miss(best.runner, best.survey, 0)):
+                found.lost.append(Lost([miss], faithful=False, certain=True))
         elif lost := [result for result in results if isinstance(result, Lost)]:
             found.lost.append(max(lost, key=lambda each: each.misses[0].progress))
         if len(found.wirings) >= _MOST_NETWORKS:
@@ -91,11 +89,13 @@ def discover(program: Program, seed: int) -> Discovery:
     return found
 
 
-def _crashes_in_cost(wiring: Wiring) -> bool:
-    """Tell whether the step is taken, and then the cost raises what no choice of sizes would."""
+def _crashes_late(wiring: Wiring, miss: Miss) -> bool:
+    """Tell whether a step is taken, and then cost or update raise what no choice of sizes would."""
     error = wiring.survey.error
     if not wiring.met or not isinstance(error, NameError | np.exceptions.AxisError | KeyError):
         return False
+    if isinstance(error, KeyError) and miss.in_update:
+        return True
     *_, (frame, _) = (
         each for each in traceback.walk_tb(error.__traceback__) if "__source__" in each[0].f_globals
     )

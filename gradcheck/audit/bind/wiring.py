@@ -1,5 +1,6 @@
 """What is known of a step that runs, and of one that does not."""
 
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +29,16 @@ class Miss:
     progress: int
     n_y: Sequence[int] = ()
     idle: bool = False  # it ran to the end, and was no step of training
+
+    @property
+    def in_update(self) -> bool:
+        """Whether the run got as far as a statement that updates an array, and that raised."""
+        if (error := self.survey.error) is None:
+            return False
+        stack = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in stack if "__source__" in frame.f_globals]
+        updates = self.runner.program.outline.closure(*self.runner.plan.draft.block).updates
+        return any(getattr(node, "lineno", None) in lines[-1:] for node in updates)
 
 
 @dataclass(frozen=True, eq=False)

@@ -110,7 +110,9 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
             ):
                 return tried[-1]
     own = tried[0].objective.own if tried else None
-    if own and (own.logarithmic or (own.scales and network.handed)):
+    # A square may be only for watching, but then it is the textbook's squared error.
+    odd = bool(own and network.layers and not tried[0].objective.model)
+    if own and (own.logarithmic or (own.scales and (network.handed or odd))):
         return tried[0]
     for objective in textbook_objectives(network, case):
         tried.append(found := measure(network, objective, case, forgiving=True))
