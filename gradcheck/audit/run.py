@@ -18,6 +18,7 @@ from gradcheck.verdict import Verdict
 __all__ = ["audit", "audit_all", "protections"]
 
 EXAMINE = "gradcheck.audit.examine:examine"
+WARM_UP = "gradcheck.audit.warming:warm_up"
 DECIDE = "gradcheck.audit.decide:decide"
 
 Job = tuple[str, str | os.PathLike[str]]
@@ -57,7 +58,7 @@ def _audits(
     proving = replace(settings, hints="verdict", seed=settings.seed + 1)
     # The last entry is the audit whose fixes this run is to prove, if it is such a run.
     running: dict[Future[Reply], tuple[int, str, Request, Audit | None]] = {}
-    with Pool(EXAMINE, workers) as pool:
+    with Pool(EXAMINE, workers, warm_up=WARM_UP) as pool:
         while True:
             for index, (id, request) in islice(waiting, _AHEAD * workers - len(running)):
                 future = pool.submit(replace(request, arguments=(settings,)))

@@ -46,10 +46,13 @@ class Stopped(Exception):
 
 
 class Pool:
-    """Runs `task`, named as "module:function", on submissions. Use it in a `with` block."""
+    """Runs `task`, named as "module:function", on submissions. Use it in a `with` block.
 
-    def __init__(self, task: str, workers: int = 1) -> None:
-        self._servers = [_Server(task) for _ in range(workers)]
+    `warm_up` names a function that a server calls once, if it proves to have much to do.
+    """
+
+    def __init__(self, task: str, workers: int = 1, *, warm_up: str = "") -> None:
+        self._servers = [_Server(task, warm_up) for _ in range(workers)]
         self._idle: LifoQueue[_Server] = LifoQueue()
         self._threads = ThreadPoolExecutor(workers)
         for server in self._servers:
@@ -82,8 +85,8 @@ class Pool:
 class _Server:
     """One server process, started on first use and again if it dies."""
 
-    def __init__(self, task: str) -> None:
-        self._task, self._home = task, ""
+    def __init__(self, task: str, warm_up: str) -> None:
+        self._names, self._home = (task, warm_up), ""
         self._process: subprocess.Popen[bytes] | None = None
         self._lock, self._closed = threading.Lock(), False
 
@@ -126,7 +129,7 @@ class _Server:
                     "-P",
                     "-m",
                     "gradcheck.audit.child.server",
-                    self._task,
+                    *self._names,
                     self._home,
                 ],
                 stdin=subprocess.PIPE,

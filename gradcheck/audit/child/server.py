@@ -1,6 +1,7 @@
 """Preload a task, then fork and watch one child for each request. JAX never loads here."""
 
 import gc
+import itertools
 import json
 import os
 import pickle
@@ -30,12 +31,13 @@ from gradcheck.audit.child.protocol import (
 from gradcheck.audit.child.work import Task, work
 from gradcheck.audit.settings import Limits
 
+_BEFORE_WARMING = 3  # requests; one audit and the proof of its fix would not repay it
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.5
 _BLOCK_BYTES = 4096  # what even an empty file is taken to cost
 
 
-def serve(task_name: str, home: str) -> None:
+def serve(task_name: str, warm_up: str, home: str) -> None:
     """Answer requests on stdin until it closes. `home` is ours, and holds the scratch folders."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nothing = os.open(os.devnull, os.O_RDWR)
@@ -46,8 +48,12 @@ def serve(task_name: str, home: str) -> None:
         confine.prepare()
         gc.freeze()  # or each child's first collection would copy every page
         send(replies, b"{}")
-        while True:
+        for served in itertools.count():
             request = pickle.loads(receive(requests))
+            if warm_up and served == _BEFORE_WARMING:
+                pkgutil.resolve_name(warm_up)()
+                gc.collect()
+                gc.freeze()
             with tempfile.TemporaryDirectory(dir=home, ignore_cleanup_errors=True) as scratch:
                 if not hasattr(os, "fork"):  # Windows: the server is the child, once
                     work(task, request, scratch, partial(_last_words, replies))

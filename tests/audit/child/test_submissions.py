@@ -1,6 +1,7 @@
 """Whole audits of one real network: saved in other ways, and with careless lines in it."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,13 @@ def test_however_it_was_saved_the_same_line_is_blamed_and_fixed(tmp_path):
         assert (name, result.verdict, first.code) == (name, "fail", "missing-mean")
         assert first.source.endswith(FAULT)
         assert [edit.old for edit in first.fix] == [first.source]
+
+
+def test_a_warmed_server_gives_the_findings_of_a_cold_one(tmp_path):
+    files = {f"{number}.py": WRONG.encode() for number in range(5)}
+    first, *_, last = audits(tmp_path, files, Settings(hints="cause")).values()
+    assert first.networks == last.networks
+    assert [replace(finding, file="4.py") for finding in first.findings] == [*last.findings]
 
 
 @pytest.mark.skipif(bool(protections(in_force=False)), reason="needs every protection")
