@@ -1,7 +1,6 @@
 """Whole audits of one real network: saved in other ways, and with careless lines in it."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -55,11 +54,12 @@ def test_however_it_was_saved_the_same_line_is_blamed_and_fixed(tmp_path):
         assert [edit.old for edit in first.fix] == [first.source]
 
 
-def test_a_warmed_server_gives_the_findings_of_a_cold_one(tmp_path):
-    files = {f"{number}.py": WRONG.encode() for number in range(5)}
-    first, *_, last = audits(tmp_path, files, Settings(hints="cause")).values()
-    assert first.networks == last.networks
-    assert [replace(finding, file="4.py") for finding in first.findings] == [*last.findings]
+def test_a_warmed_server_gives_the_audit_of_a_cold_one(tmp_path):
+    (tmp_path / "net.py").write_text(WRONG)
+    jobs = [("net", tmp_path / "net.py")] * 5
+    (_, cold), *_, (_, warm) = audit_all(jobs, Settings(hints="cause"), workers=1)
+    assert cold.verdict == "fail"
+    assert warm == cold
 
 
 @pytest.mark.skipif(bool(protections(in_force=False)), reason="needs every protection")
