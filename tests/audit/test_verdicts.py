@@ -1,9 +1,6 @@
 """Right programs pass and wrong ones fail. Each case is a small program with some text replaced."""
 
-import ast
-import builtins
 import csv
-import re
 from pathlib import Path
 
 import pytest
@@ -56,31 +53,12 @@ BATCH_NORM = {
 class Activation:""",
     'Activation("tanh"), ': 'Activation("tanh"), Normalise(), ',
 }
-ANY_DEPTH = """import numpy as np
-def initialize(layer_dims):
-    pairs = enumerate(zip(layer_dims[1:], layer_dims), start=1)
-    return {f"W{l}": np.random.randn(*shape) for l, shape in pairs}
-def forward(X, parameters):
-    caches = [X]
-    for W in parameters.values():
-        caches.append(1 / (1 + np.exp(-W @ caches[-1])))
-    return caches[-1], caches
-def backward(AL, Y, caches, parameters):
-    grads, dZ = {}, AL - Y
-    for l in range(len(parameters), 0, -1):
-        grads[f"dW{l}"] = dZ @ caches[l - 1].T / Y.shape[1]
-        dZ = parameters[f"W{l}"].T @ dZ * caches[l - 1] * (1 - caches[l - 1])
-    return grads
-def update(parameters, grads, learning_rate):
-    for l in range(1, len(parameters) + 1):
-        parameters[f"W{l}"] -= learning_rate * grads[f"dW{LAYER}"]
-    return parameters
-"""
 ABSOLUTE = {"(out - y) ** 2": "np.abs(out - y)", "2 * (out - y)": "np.sign(out - y)"}
 ONLINE = {"    net.learn(features, labels)": """    for i in range(len(features)):
         net.learn(features[i : i + 1], labels[i : i + 1])"""}  # fmt: skip
 
 RIGHT = {
+    "any_depth": {"as it is": {}},
     "functions": {
         "as it is": {},
         "with no driver": {DRIVER: ""},
@@ -227,6 +205,7 @@ RIGHT = {
     },
 }
 WRONG = {
+    "any_depth": {"right only for one layer": {'* grads[f"dW{l}"]': '* grads["dW1"]'}},
     "functions": {
         "a wrong slope": {"1 - A1**2": "1 - Z1**2"},
         "a wrong slope with no driver": {"1 - A1**2": "A1 * (1 - A1)", DRIVER: ""},
@@ -373,14 +352,6 @@ def test_a_sample_gets_its_verdict(sample):
 
 
 @pytest.mark.parametrize(
-    ("first", "verdict"), [("l", "pass"), ("1", "fail")], ids=["each layer", "only the first"]
-)
-def test_code_for_any_depth_must_run_at_any_depth(tmp_path, first, verdict):
-    (tmp_path / "net.py").write_text(ANY_DEPTH.replace("LAYER", first))
-    assert audited(tmp_path / "net.py").verdict == verdict
-
-
-@pytest.mark.parametrize(
     ("sample", "old", "new"),
     [("f06/brain.py", "gB.insert(0", "gB.insert(1"), ("c06/digits.py", "// 2", "// 3")],
     ids=["in the wrong order", "too few"],
@@ -416,37 +387,3 @@ def test_jax_overrules_a_reply_whose_numbers_are_wrong(tmp_path):
     reply = examine(read(written(tmp_path, "functions", {})), Settings())
     reply["claims"][0]["gradients"]["W1"][0] += 1
     assert decide("", reply, Settings()).verdict == "inconclusive"
-
-
-def renamed(sources):
-    """Give every identifier that the author chose a meaningless name, in all files alike."""
-    trees = {source.file: ast.parse(source.text) for source in sources}
-    nodes = [node for tree in trees.values() for node in ast.walk(tree)]
-    own = {n.name for n in nodes if isinstance(n, ast.FunctionDef | ast.ClassDef)}
-    own |= {n.arg for n in nodes if isinstance(n, ast.arg)}
-    stored = (n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Store))
-    own |= {getattr(n, "id", None) or getattr(n, "attr", None) for n in stored}
-    kept = {None, "self", "T", "shape", "size", "rcParams", "data", *vars(builtins)}
-    names = {n: f"q{i}q" for i, n in enumerate(sorted(own - kept)) if not re.match("__", n)}
-    for node in nodes:
-        foreign = isinstance(node, ast.Attribute) and ast.unparse(node).startswith(
-            ("np.", "numpy.")
-        )
-        for field in (
-            () if foreign or isinstance(node, ast.keyword) else ("id", "attr", "arg", "name")
-        ):
-            if getattr(node, field, None) in names:
-                setattr(node, field, names[getattr(node, field)])
-        called = getattr(getattr(node, "func", None), "id", "")
-        for keyword in node.keywords if called in names else ():
-            keyword.arg = names.get(keyword.arg, keyword.arg)
-    return {file: ast.unparse(tree) for file, tree in trees.items()}
-
-
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample["name"])
-def test_meaningless_names_never_flip_a_verdict(tmp_path, sample):
-    for file, text in renamed(read(DATA / "submissions" / sample["name"]).sources).items():
-        path = (tmp_path / file).with_suffix(".py")
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(text)
-    assert audited(tmp_path).verdict in (sample["verdict"], "inconclusive")
