@@ -4,9 +4,9 @@ A wrong "fail" costs a student marks, so every doubt goes against us.
 """
 
 import re
-import traceback
 
 from gradcheck.audit.bind.absent import Missing
+from gradcheck.audit.bind.monitor import passed_through
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.search import Lost
@@ -31,9 +31,9 @@ _LEFT_BEHIND = ("m", "x", "y", "n_x", "n_y", "n_h", "rate")
 def frames(program: Program, error: BaseException) -> list[tuple[Source, int, str]]:
     """Return the source, line and function of each of the author's own frames of a traceback."""
     found = []
-    for frame, number in traceback.walk_tb(error.__traceback__):
-        source = frame.f_globals.get("__source__")
-        if source and program.is_authors(source) and number:
+    for frame, number in passed_through(error):
+        source = frame.f_globals["__source__"]
+        if program.is_authors(source) and number:
             found.append((source, number, frame.f_code.co_name))
     return found
 

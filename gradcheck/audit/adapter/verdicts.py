@@ -17,6 +17,7 @@ from gradcheck.audit.bind.discover import discover
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.state import as_array
+from gradcheck.audit.blame import frames
 from gradcheck.audit.judge.network import Judgement, judge
 from gradcheck.audit.obstacles import located, obstacles
 from gradcheck.audit.result import Finding
@@ -113,10 +114,8 @@ def _check_arrays(name: str, arrays: Any, case: Case, tree: ast.Module) -> None:
 
 def _blamed(program: Program, error: BaseException, seed: int) -> Finding:
     """Return the finding for an error, at the last of the author's lines that it passed."""
-    frames = list(traceback.walk_tb(error.__traceback__))
-    sources = ((frame.f_globals.get("__source__"), number, frame) for frame, number in frames)
-    own = [(s, number, f.f_code.co_name) for s, number, f in sources if s and program.is_authors(s)]
-    lines = [number for frame, number in frames if frame.f_code.co_filename == FILE]
+    own, stack = frames(program, error), traceback.walk_tb(error.__traceback__)
+    lines = [number for frame, number in stack if frame.f_code.co_filename == FILE]
     adapter = f"line {lines[-1]} of the adapter" if lines else "the adapter"
     said = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"[:300]
     if isinstance(error, Halted | SystemExit | MemoryError):

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.monitor import passed_through
 from gradcheck.audit.bind.outline import DEFINITIONS
 from gradcheck.audit.bind.plans import Draft, Plan, drafts, plans
 from gradcheck.audit.bind.program import Program
@@ -96,9 +96,7 @@ def _crashes_late(wiring: Wiring, miss: Miss) -> bool:
         return False
     if isinstance(error, KeyError) and miss.in_update:
         return True
-    *_, (frame, _) = (
-        each for each in traceback.walk_tb(error.__traceback__) if "__source__" in each[0].f_globals
-    )
+    frame, _ = passed_through(error)[-1]
     plan = wiring.runner.plan
     labels = {
         n

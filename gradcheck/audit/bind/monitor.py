@@ -101,7 +101,7 @@ class Monitor:
             raise error
         if self.started and isinstance(error, Halted):
             self.halted = self.halted or error
-        elif self.started and isinstance(error, Missing) and _depth(error) > 1:
+        elif self.started and isinstance(error, Missing) and len(passed_through(error)) > 1:
             self.absent = self.absent or str(error)
         absent = Absent(str(error))
         return self.assign(site, absent) if isinstance(self.sites[site].node, ast.Assign) else None
@@ -140,11 +140,10 @@ class Monitor:
             self.absent = self.absent or value.origin
 
 
-def _depth(error: BaseException) -> int:
-    """Count the author's frames that an error passed through."""
-    return sum(
-        "__source__" in frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__)
-    )
+def passed_through(error: BaseException | None) -> list[tuple[FrameType, int]]:
+    """Return the frames of submitted code in a traceback, outermost first, with their lines."""
+    stack = traceback.walk_tb(error.__traceback__ if error else None)
+    return [(frame, line) for frame, line in stack if "__source__" in frame.f_globals]
 
 
 def author_frames() -> list[FrameType]:

@@ -1,6 +1,5 @@
 """What is known of a step that runs, and of one that does not."""
 
-import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from gradcheck.audit.bind.chain import Block, Chain
 from gradcheck.audit.bind.costs import Cost, find_costs
 from gradcheck.audit.bind.handout import Gradients, find_gradients
-from gradcheck.audit.bind.monitor import Event
+from gradcheck.audit.bind.monitor import Event, passed_through
 from gradcheck.audit.bind.output import Output, OutputFinder
 from gradcheck.audit.bind.probe import Probe, place
 from gradcheck.audit.bind.runner import Runner
@@ -33,10 +32,7 @@ class Miss:
     @property
     def in_update(self) -> bool:
         """Whether the run got as far as a statement that updates an array, and that raised."""
-        if (error := self.survey.error) is None:
-            return False
-        stack = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in stack if "__source__" in frame.f_globals]
+        lines = [line for _, line in passed_through(self.survey.error)]
         updates = self.runner.program.outline.closure(*self.runner.plan.draft.block).updates
         return any(getattr(node, "lineno", None) in lines[-1:] for node in updates)
 

@@ -1,13 +1,13 @@
 """The goal where the author's code raises an error. Its cause may lie far from the traceback."""
 
 import re
-import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from gradcheck.audit.bind import search as forms
 from gradcheck.audit.bind.bound import bound
 from gradcheck.audit.bind.explore import wire
+from gradcheck.audit.bind.monitor import passed_through
 from gradcheck.audit.bind.state import leaves
 from gradcheck.audit.bind.wiring import Miss, Wiring
 from gradcheck.audit.blame import error_of
@@ -60,12 +60,10 @@ class Crash:
 
     def _stack(self, error: BaseException | None) -> list[Unit]:
         """Return the statements of a traceback, innermost first."""
-        frames = traceback.walk_tb(error.__traceback__ if error else None)
-        places = [(frame.f_globals.get("__source__"), line, frame) for frame, line in frames]
         own = (
-            self.bench.units.on_line(source, line)
-            for source, line, frame in places[::-1]
-            if source and frame.f_code.co_filename != "<edit>"
+            self.bench.units.on_line(frame.f_globals["__source__"], line)
+            for frame, line in reversed(passed_through(error))
+            if frame.f_code.co_filename != "<edit>"
         )
         return [*dict.fromkeys(filter(None, own))]
 
