@@ -15,6 +15,13 @@ Cells = dict[int | None, list[str]]
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _PYTHON_FENCE = re.compile(r"```\{?(python|code-cell)")
 _NOTEBOOK = re.compile(rb'\s*\{\s*"(cells|nbformat|metadata)"\s*:')
+# Read as a script, code inside a document would fail on syntax errors that are not the author's.
+_NOT_CODE = {
+    rb"PK\x03\x04": "a zip archive; unpack it, or use `gradcheck grade` for a class",
+    rb"<(?:!doctype|html)\b": "a web page; use the script or notebook itself",
+    rb"%PDF-": "a PDF; use the script or notebook itself",
+    rb"\{\\rtf": "rich text; save the code as plain text",
+}
 
 
 def split_lines(text: str) -> list[str]:
@@ -26,9 +33,10 @@ def code_cells(file: str, data: bytes) -> Cells:
     """Return the lines of each code cell by its number. A script is the one cell None."""
     if not data or data.isspace():
         return {}
-    if data.startswith(b"PK\x03\x04"):
-        msg = f"{file} is a zip archive; unpack it, or use `gradcheck grade` for a class"
-        raise Unreadable(msg)
+    for start, kind in _NOT_CODE.items():
+        if re.match(rb"(?i)(?:\xef\xbb\xbf)?\s*" + start, data):
+            msg = f"{file} is {kind}"
+            raise Unreadable(msg)
     is_notebook = file.lower().endswith(".ipynb") or _NOTEBOOK.match(data)
     texts = _notebook(file, data) if is_notebook else {None: _script(file, data)}
     if sum(map(len, texts.values())) > MAX_CODE_CHARACTERS:
