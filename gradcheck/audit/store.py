@@ -69,4 +69,9 @@ def loads(text: str | bytes) -> Results:
     if data["format"] != FORMAT:
         msg = f"format {data['format']!r} is not known to this release, which reads format {FORMAT}"
         raise ValueError(msg)
-    return decode(Results, data)
+    results = decode(Results, data)
+    for audit in results.submissions:
+        if (grade := audit.grade) and not math.isfinite(grade.score + grade.possible):
+            msg = f"{audit.id} has a score of {grade.score:g} out of {grade.possible:g}"
+            raise ValueError(msg)
+    return results

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gradcheck.audit import store
-from gradcheck.audit.result import Results, Row
+from gradcheck.audit.result import Grade, Results, Row
 from gradcheck.verdict import Score
 from tests.render.audits import FAIL, FAILED, PASSED, UNKNOWN, saying
 
@@ -63,4 +63,11 @@ def test_a_stored_file_of_format_1_still_opens_whole():
 )
 def test_a_bad_file_names_its_fault(text, message):
     with pytest.raises(ValueError, match=message):
+        store.loads(text)
+
+
+@pytest.mark.parametrize("score", [math.nan, math.inf])
+def test_a_score_that_is_no_number_is_refused_by_name(score):
+    text = store.dumps(Results((replace(FAILED, grade=Grade(score, 10)),)))
+    with pytest.raises(ValueError, match=r"week3\.ipynb has a score of"):
         store.loads(text)
