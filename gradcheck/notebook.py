@@ -6,7 +6,7 @@ import sys
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from gradcheck.audit.hints import LEVELS, reveal
+from gradcheck.audit.hints import LEVELS
 from gradcheck.audit.result import Audit, Hints
 from gradcheck.audit.run import audit
 from gradcheck.audit.settings import Settings
@@ -45,7 +45,7 @@ def audit_notebook(*, hints: Hints = "fix") -> NotebookAudit:
     cells = [{"cell_type": "code", "source": text} for text in _current(history)]
     content = json.dumps({"cells": cells})
     result = audit(Path("notebook"), Settings(hints), content=content)
-    return NotebookAudit(**vars(reveal(result, hints)))
+    return NotebookAudit(**vars(result))
 
 
 def _current(history: list[str]) -> list[str]:

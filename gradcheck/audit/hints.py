@@ -22,40 +22,41 @@ _STAGES = {
 def reveal(audit: Audit, hints: Hints) -> Audit:
     """Return `audit` without what the level `hints` must not show.
 
-    `Network.stages` stays at every level, since points go by it. So does the reason why an audit
-    is inconclusive: it is an obstacle to remove, not an answer.
+    The stages at fault stay at every level, since points go by them. So does the reason why an
+    audit is inconclusive: it is an obstacle to remove, not an answer.
     """
     if hints == "fix":
         return audit
     audit = replace(audit, findings=tuple(replace(f, fix=None) for f in audit.findings))
     if hints == "cause" or audit.verdict is not Verdict.FAIL:
         return audit
+    # A warning beside an error often describes the same slip, so only errors are kept.
+    errors = [finding for finding in audit.findings if finding.severity == "error"]
     if hints == "verdict":
         return replace(
             audit,
-            findings=(Finding("fault", "error", "the network's code has a fault"),),
+            findings=tuple(dict.fromkeys(map(_stage, errors))),
             networks=tuple(
                 replace(network, rows=(), curve=(), wiring=(), assumed=())
                 for network in audit.networks
             ),
             listings=(),
         )
-    # A warning beside an error often describes the same slip, so only errors are placed.
-    places = (_place(finding) for finding in audit.findings if finding.severity == "error")
     return replace(
         audit,
-        findings=tuple(dict.fromkeys(places)),
+        findings=tuple(dict.fromkeys(map(_place, errors))),
         networks=tuple(map(_without_numbers, audit.networks)),
     )
 
 
-def _place(finding: Finding) -> Finding:
+def _stage(finding: Finding) -> Finding:
     # Built from nothing, so that a field added to Finding is hidden until it is listed here.
-    return Finding(
-        "fault",
-        "error",
-        f"{_STAGES[finding.stage]} has a fault",
-        stage=finding.stage,
+    return Finding("fault", "error", f"{_STAGES[finding.stage]} has a fault", finding.stage)
+
+
+def _place(finding: Finding) -> Finding:
+    return replace(
+        _stage(finding),
         file=finding.file,
         cell=finding.cell,
         line=finding.line,

@@ -23,6 +23,11 @@ def stages(audit: Audit) -> dict[Stage, Verdict]:
     }
 
 
+def has_stageless_fault(audit: Audit) -> bool:
+    """Tell whether some error belongs to the work as a whole, as the wrong network does."""
+    return any(f.severity == "error" and f.stage is None for f in audit.findings)
+
+
 def grade(audit: Audit, points: Mapping[Stage, float] = POINTS) -> Grade | None:
     """Return the points earned; None for inconclusive work, which is never scored.
 
@@ -32,7 +37,7 @@ def grade(audit: Audit, points: Mapping[Stage, float] = POINTS) -> Grade | None:
         return None
     verdicts = stages(audit)
     if audit.verdict is Verdict.FAIL:
-        if Verdict.FAIL not in verdicts.values():
+        if has_stageless_fault(audit) or Verdict.FAIL not in verdicts.values():
             # A fault of no stage, such as a syntax error or the wrong network, must still cost.
             verdicts["forward"] = Verdict.FAIL
         verdicts.setdefault("backward", Verdict.INCONCLUSIVE)

@@ -40,12 +40,10 @@ def audits(
                 advance()
             else:
                 jobs.append((handin.id, folder))
-                owners.append(
-                    (index, [Finding("unreadable-file", "warning", text) for text in unread])
-                )
+                owners.append((index, unread))
         for job, audit in run.audit_all(jobs, assignment.settings, workers=workers):
-            index, notes = owners[job]
-            done[index] = replace(audit, findings=(*audit.findings, *notes))
+            index, unread = owners[job]
+            done[index] = run.with_unread(audit, unread)
             advance()
     return tuple(
         assignment.finish(replace(audit, student=handin.student))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gradcheck.audit.result import Audit, Edit, Finding, Row
+from gradcheck.audit.rubric import has_stageless_fault
 from gradcheck.verdict import Score, Verdict, worst
 
 # Control characters, line separators, text-direction overrides, and what UTF-8 or XML cannot hold.
@@ -63,7 +64,11 @@ def review(audit: Audit) -> str:
     """Return why a person should look at a submission before its grade stands, or ""."""
     if audit.verdict is Verdict.INCONCLUSIVE:
         return audit.findings[0].message if audit.findings else "it could not be checked"
-    marks = audit.grade.marks if audit.grade else ()
+    if not audit.grade:
+        return ""
+    marks = audit.grade.marks
+    if audit.grade.score == audit.grade.possible and has_stageless_fault(audit):
+        return "full marks, though the work as a whole has a fault: `forward` is worth nothing"
     unjudged = [m.stage for m in marks if m.verdict == "inconclusive" and m.earned < m.possible]
     return f"no points for what could not be judged: {', '.join(unjudged)}" if unjudged else ""
 
@@ -97,7 +102,7 @@ def groups(audits: Iterable[Audit]) -> list[Group]:
             for finding in errors or audit.findings[:1]:
                 found[audit.verdict, label(finding)].setdefault(index, finding.message)
         if audit.verdict is Verdict.FAIL and (reason := review(audit)):
-            found[Verdict.INCONCLUSIVE, "review"][index] = reason
+            found[Verdict.INCONCLUSIVE, "check-score"][index] = reason
     result = [
         Group(code, verdict, Counter(members.values()).most_common(1)[0][0], tuple(members))
         for (verdict, code), members in found.items()

@@ -4,6 +4,7 @@ import csv
 import json
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -24,6 +25,8 @@ def propagate(w, b, X, Y):
     return {"dw": dw, "db": db}, cost
 """
 WRONG = RIGHT.replace("np.sum(A - Y) / m", "np.sum(A - Y)")
+SAMPLES = Path(__file__).parents[1] / "data" / "submissions"
+BLAMED = {"churn": 9, "heart_nn": 8}  # their gradients are off, but not by the backward pass
 CANVAS = {"ann_11_1_hw.py": RIGHT, "bob_LATE_12_2_hw-1.py": WRONG, "cy_13_3_hw.pdf": ""}
 
 
@@ -90,6 +93,24 @@ def test_the_assignment_sets_points_and_hints_and_output_inside_the_class_is_no_
     with (out / "grades.csv").open(encoding="utf-8-sig") as file:
         rows = [(row["id"], row["score"], row["place"]) for row in csv.DictReader(file)]
     assert rows == [("ann.py", "7", ""), ("bob.py", "3", "")]
+
+
+def test_the_hint_level_does_not_change_a_score(tmp_path):
+    files = {path.name: path.read_bytes() for path in SAMPLES.glob("c*/*") if path.stem in BLAMED}
+    source = folder(tmp_path / "class", files)
+    for level in ("verdict", "cause"):
+        call(grade, source, "--out", tmp_path / level, "--hints", level)
+        assert [each["grade"]["score"] for each in results(tmp_path / level)["submissions"]] == [
+            *BLAMED.values()
+        ]
+
+
+def test_work_with_a_damaged_archive_can_fail_but_cannot_pass(tmp_path):
+    cut = zipped({"final.py": WRONG})[:-9]
+    files = {"ann/draft.py": RIGHT, "ann/hw.zip": cut, "bob/net.py": WRONG, "bob/hw.zip": cut}
+    result = call(grade, folder(tmp_path / "class", files), "--out", tmp_path / "out")
+    assert verdicts(tmp_path / "out") == {"ann": "inconclusive", "bob": "fail"}
+    assert "ann: hw.zip cannot be unpacked" in result.stdout
 
 
 MISBEHAVIOURS = {

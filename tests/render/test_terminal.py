@@ -69,4 +69,13 @@ def test_those_to_look_at_are_listed_by_reason_with_fails_that_were_not_judged_w
         "  private.py, private.py, private.py and 2 more: `labkit` is absent",
         "  week3.ipynb: no points for what could not be judged: backward",
     ]
-    assert (words.groups(audits)[-1].label, words.groups(audits)[-1].members) == ("review", (5,))
+    assert (words.groups(audits)[-1].label, words.groups(audits)[-1].members) == (
+        "check-score",
+        (5,),
+    )
+
+
+def test_the_wrong_network_never_gets_full_marks_unseen():
+    other = replace(PASSED, verdict=FAILED.verdict, findings=(replace(SLOPE, stage=None),))
+    assert "full marks" in words.review(replace(other, grade=rubric.grade(other, {"backward": 9})))
+    assert words.review(replace(FAILED, grade=rubric.grade(FAILED, {"forward": 9}))) == ""
