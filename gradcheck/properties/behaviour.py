@@ -21,7 +21,6 @@ from gradcheck.properties.observe import (
     changed,
     coarseness,
     cost,
-    examples,
     gradients,
     moved,
     other_batch,
@@ -93,8 +92,7 @@ def saturated_outputs_keep_the_cost_finite(subject: Subject, case: Case) -> None
 @law("behaviour", "backward")
 def sigmoid_layers_shrink_gradients(subject: Subject, case: Case) -> None:
     """Back through W and a sigmoid, norm(dZ_prev) <= norm(W) norm(dZ) / 4."""
-    case = examples(case, [0] * case.m)  # on one example, db is dZ
-    model = premises.known_model(subject, case)
+    case, model = premises.one_example(subject, case)
     layers = [l for l, g in enumerate(model.activations[:-1], start=1) if g == "sigmoid"]
     need(layers and not model.bias_lambd, "it has no hidden sigmoid, or penalises its biases")
     grads = gradients(subject, case)
@@ -160,8 +158,6 @@ def every_option_has_an_effect(subject: Subject, case: Case) -> None:
     need(responds, "its units are dead on this case")
     for option, variant in subject.options.items():
         seen = _signs_of_life(variant, wide)
-        if not plain.keys() <= seen.keys():
-            msg = f"less can be seen with {option} than without"
-            raise NotApplicable(msg)
+        need(plain.keys() <= seen.keys(), f"less can be seen with {option} than without")
         differs = any(not np.array_equal(seen[key], value) for key, value in plain.items())
         claim(differs, f"{option} is accepted and changes nothing")

@@ -8,7 +8,7 @@ import numpy as np
 from gradcheck import textbook
 from gradcheck.cases import Case
 from gradcheck.properties import premises
-from gradcheck.properties.law import NotApplicable, claim, claim_equal, close, law, need, slack_of
+from gradcheck.properties.law import claim, claim_equal, close, law, need, slack_of
 from gradcheck.properties.observe import (
     changed,
     coarseness,
@@ -60,11 +60,8 @@ def each_layer_adds_its_own_bias(subject: Subject, case: Case) -> None:
     need(len(biases) > 1, "it has fewer than two biases")
     zeros = {name: 0 * value for name, value in biases.items()}
     bare = replace(case, params={k: v for k, v in case.params.items() if k not in biases})
-    found = textbook.match_activations(lambda params, X: subject.forward(params | zeros, X), bare)
-    if found is None:
-        msg = "its layers are not the textbook's"
-        raise NotApplicable(msg)
-    model, AL = textbook.Model(found[0], leak=found[1]), output(subject, case)
+    model = premises.textbook_layers(lambda params, X: subject.forward(params | zeros, X), bare)
+    AL = output(subject, case)
 
     def explains(variant: Case) -> bool:
         ours = textbook.forward(model, variant.params, case.X)[f"A{len(model.activations)}"]

@@ -9,7 +9,7 @@ from gradcheck import textbook
 from gradcheck.cases import Case
 from gradcheck.properties import premises
 from gradcheck.properties.law import claim, claim_equal, close, law, need, slack_of
-from gradcheck.properties.observe import apply, examples, gradients, output
+from gradcheck.properties.observe import apply, gradients, output
 from gradcheck.subject import Array, Params, Subject
 
 # Each slope as the course writes it, from z and a = g(z). For leaky ReLU, a / z is k or 1.
@@ -156,8 +156,7 @@ def regression_has_a_closed_form(subject: Subject, case: Case) -> None:
 @law("derivatives", "backward")
 def chain_rule_links_weights_and_biases(subject: Subject, case: Case) -> None:
     """On one example z = b + w a, so dw = a db, just as J = 3(a + bc) has db = c da."""
-    case = examples(case, [0] * case.m)
-    model = premises.known_model(subject, case)
+    case, model = premises.one_example(subject, case)
     layers = range(1, len(model.activations) + 1)
     premises.unit_biases(case, *layers)
     grads, slack = _loss_gradients(subject, case, model)

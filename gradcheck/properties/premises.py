@@ -1,6 +1,9 @@
 """The conditions under which the laws hold. Right networks that lack one are left alone."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -9,6 +12,36 @@ from gradcheck.cases import Case, accepted, draw
 from gradcheck.properties.law import NotApplicable, close, need
 from gradcheck.properties.observe import changed, cost, examples, output, sizes_of, widened
 from gradcheck.subject import Subject
+from gradcheck.textbook.activations import Forward
+
+Found = TypeVar("Found")
+
+
+@dataclass(frozen=True, eq=False)
+class Shared(Case):
+    """A case on which many laws try one subject, so that each costly premise is settled once.
+
+    What a law itself claims is never remembered: some laws are about calling twice.
+    """
+
+    settled: dict[object, Any] = field(default_factory=dict, init=False)
+
+
+def _once(premise: Callable[[Subject, Case], Found]) -> Callable[[Subject, Case], Found]:
+    @wraps(premise)
+    def remembering(subject: Subject, case: Case) -> Found:
+        if not isinstance(case, Shared):
+            return premise(subject, case)
+        if premise not in case.settled:
+            try:
+                case.settled[premise] = premise(subject, case), ""
+            except NotApplicable as reason:
+                case.settled[premise] = None, str(reason)
+        found, unmet = case.settled[premise]
+        need(not unmet, unmet)
+        return cast("Found", found)
+
+    return remembering
 
 
 def any_batch_size(subject: Subject) -> None:
@@ -21,6 +54,7 @@ def any_input_size(subject: Subject) -> None:
     need(subject.sizes is None or subject.sizes[0] is None, "the number of features is fixed")
 
 
+@_once
 def no_dropout(subject: Subject, case: Case) -> None:
     """The forward pass repeats, and gives copies of one example one output."""
     need(not subject.dropout, "it uses dropout")
@@ -31,6 +65,7 @@ def no_dropout(subject: Subject, case: Case) -> None:
     need(alike, "its output is random, as under dropout")
 
 
+@_once
 def exchangeable(subject: Subject, case: Case) -> None:
     """Neither the forward pass nor the cost draws masks."""
     no_dropout(subject, case)
@@ -61,6 +96,7 @@ def layered(case: Case) -> int:
     return L
 
 
+@_once
 def hidden_layers(subject: Subject, case: Case) -> list[int]:
     """Some hidden layers have several units, and no connection skips them. Return those."""
     L, sizes = layered(case), sizes_of(case)
@@ -80,6 +116,7 @@ def unit_biases(case: Case, *layers: int) -> None:
     need(own, "a layer has no bias for each unit")
 
 
+@_once
 def unsaturated(subject: Subject, case: Case) -> None:
     """No probability is so near 0 or 1 that a clip or an epsilon would matter."""
     if subject.labels != "real":
@@ -87,17 +124,23 @@ def unsaturated(subject: Subject, case: Case) -> None:
         need(np.minimum(abs(AL), abs(1 - AL)).min() > 5e-3, "an output is saturated")
 
 
+@_once
 def known_layers(subject: Subject, case: Case) -> textbook.Model:
     """On a network one unit wide, where no axis can be mistaken, the layers are the textbook's."""
     L = layered(case)
     narrow = accepted(subject, (*[1] * L, len(case.Y)))
-    found = textbook.match_activations(subject.forward, draw(subject, narrow, 1, case.seed))
-    if found is None:
+    return textbook_layers(subject.forward, draw(subject, narrow, 1, case.seed))
+
+
+def textbook_layers(forward: Forward, case: Case) -> textbook.Model:
+    """On this case, the layers of a forward pass are the textbook's."""
+    if (found := textbook.match_activations(forward, case)) is None:
         msg = "its layers are not the textbook's"
         raise NotApplicable(msg)
     return textbook.Model(found[0], leak=found[1])
 
 
+@_once
 def known_model(subject: Subject, case: Case) -> textbook.Model:
     """The forward pass and the cost are those of a textbook network."""
     need(subject.cost, "there is no cost")
@@ -106,3 +149,10 @@ def known_model(subject: Subject, case: Case) -> textbook.Model:
         msg = "no textbook model fits its forward pass and cost"
         raise NotApplicable(msg)
     return model
+
+
+@_once
+def one_example(subject: Subject, case: Case) -> tuple[Case, textbook.Model]:
+    """On copies of the first example, where db is dZ, it is a textbook network. Return both."""
+    copies = examples(case, [0] * case.m)
+    return copies, known_model(subject, copies)

@@ -3,8 +3,9 @@
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
 import hypothesis
@@ -14,7 +15,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import Flaky
 
 from gradcheck.cases import Case
-from gradcheck.properties import CATALOGUE, Property, strategies
+from gradcheck.properties import CATALOGUE, Property, premises, strategies
 from gradcheck.subject import Subject
 from gradcheck.verdict import Verdict, worst
 
@@ -45,13 +46,72 @@ class _Counterexample(Exception):
     """Tells Hypothesis to shrink."""
 
 
+@dataclass
+class _Tally:
+    """What the cases so far have shown of one law. `found` is the latest counterexample."""
+
+    law: Property
+    held: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    found: tuple[Subject, Case, str] | None = None
+
+    def breaks(self, subject: Subject, case: Case) -> bool:
+        """Try the law on one more case."""
+        outcome = self.law(subject, case)
+        if outcome.status == "holds":
+            self.held += 1
+        elif outcome.status == "not applicable":
+            self.reasons[outcome.message] += 1
+        else:
+            self.found = subject, case, outcome.message
+        return outcome.status == "violated"
+
+    def row(self, subject: Subject | None) -> Row:
+        law, message, reproduce = self.law, "", None
+        status: Status = "pass" if self.held else "not applicable"
+        if self.found:
+            culprit, case, message = self.found
+            status = "fail" if law.severity == "error" else "warning"
+            drawn = f"draw(subject, {case.sizes}, m={case.m}, seed={case.seed})"
+            reproduce = f"CATALOGUE[{law.name!r}](subject, {drawn})"
+            if subject is None:
+                reproduce = f"subject = {culprit.name}; {reproduce}"
+        elif self.reasons and not self.held:
+            message = self.reasons.most_common(1)[0][0]
+        return Row(
+            network=subject.name if subject else "refnn",
+            name=law.name,
+            family=law.family,
+            statement=law.statement,
+            stage=law.stage,
+            status=status,
+            examples=self.held,
+            message=message,
+            reproduce=reproduce,
+        )
+
+
 def run(subject: Subject | None = None, *, examples: int = 50, seed: int = 0) -> list[Row]:
     """Run the whole catalogue on a subject, or with none on drawn refnn networks.
 
-    No Hypothesis profile applies, and no `.hypothesis` folder is left behind.
+    Each case is drawn once for all laws, and only a broken law gets a search of its own, to
+    shrink it. No Hypothesis profile applies, and no `.hypothesis` folder is left behind.
     """
+    tallies = [_Tally(law) for law in CATALOGUE.values()]
+
+    def try_all(drawn: tuple[Subject, Case]) -> None:
+        each, case = drawn[0], premises.Shared(**vars(drawn[1]))
+        for tally in tallies:
+            if not tally.found:
+                tally.breaks(each, case)
+
     with scratch_home():
-        return [search(law, subject, seeded(examples), seed) for law in CATALOGUE.values()]
+        _explore(try_all, subject, seeded(examples), seed)
+        for tally in tallies:
+            if tally.found:
+                tally.held = 0  # the same seed draws these cases again
+                _shrink(tally, subject, seeded(examples), seed)
+    return [tally.row(subject) for tally in tallies]
 
 
 def seeded(examples: int) -> hypothesis.settings:
@@ -85,58 +145,42 @@ def search(
     seed: int | None = None,
 ) -> Row:
     """Look for a counterexample to one property, and shrink it. By default, follow the profile."""
-    outcomes: Counter[str] = Counter()
-    reasons: Counter[str] = Counter()
-    found: list[tuple[Subject, Case, str]] = []
+    tally = _Tally(law)
+    _shrink(tally, subject, settings or hypothesis.settings(), seed)
+    return tally.row(subject)
+
+
+def _shrink(
+    tally: _Tally, subject: Subject | None, settings: hypothesis.settings, seed: int | None
+) -> None:
     give_up = float("inf")
 
     def trial(drawn: tuple[Subject, Case]) -> None:
         nonlocal give_up
-        if time.monotonic() > give_up:
-            return
-        outcome = law(*drawn)
-        outcomes[outcome.status] += 1
-        if outcome.status == "not applicable":
-            reasons[outcome.message] += 1
-        elif outcome.status == "violated":
-            found.append((*drawn, outcome.message))
+        if time.monotonic() <= give_up and tally.breaks(*drawn):
             give_up = min(give_up, time.monotonic() + _SHRINK_SECONDS)
             raise _Counterexample
 
-    trial.__name__ = trial.__qualname__ = law.name  # its key in the example database
+    trial.__name__ = trial.__qualname__ = tally.law.name  # its key in the example database
+    with suppress(_Counterexample, Flaky):  # a violation was seen, even if it does not come back
+        _explore(trial, subject, settings, seed)
+
+
+def _explore(
+    trial: Callable[[tuple[Subject, Case]], None],
+    subject: Subject | None,
+    settings: hypothesis.settings,
+    seed: int | None,
+) -> None:
     subjects = strategies.subjects() if subject is None else st.just(subject)
     trials = subjects.flatmap(lambda each: st.tuples(st.just(each), strategies.cases(each)))
-    parent = settings or hypothesis.settings()
     test = hypothesis.settings(
-        parent,
+        settings,
         deadline=None,  # JAX compiles on its first call
-        phases=[phase for phase in parent.phases if phase is not Phase.explain],
+        phases=[phase for phase in settings.phases if phase is not Phase.explain],
         suppress_health_check=list(HealthCheck),
     )(hypothesis.given(trials)(trial))
-    with suppress(_Counterexample, Flaky):  # a violation was seen, even if it does not come back
-        (test if seed is None else hypothesis.seed(seed)(test))()
-
-    status: Status = "pass" if outcomes["holds"] else "not applicable"
-    message = reasons.most_common(1)[0][0] if reasons and not outcomes["holds"] else ""
-    reproduce = None
-    if found:
-        culprit, case, message = found[-1]
-        status = "fail" if law.severity == "error" else "warning"
-        drawn = f"draw(subject, {case.sizes}, m={case.m}, seed={case.seed})"
-        reproduce = f"CATALOGUE[{law.name!r}](subject, {drawn})"
-        if subject is None:
-            reproduce = f"subject = {culprit.name}; {reproduce}"
-    return Row(
-        network=subject.name if subject else "refnn",
-        name=law.name,
-        family=law.family,
-        statement=law.statement,
-        stage=law.stage,
-        status=status,
-        examples=outcomes["holds"],
-        message=message,
-        reproduce=reproduce,
-    )
+    (test if seed is None else hypothesis.seed(seed)(test))()
 
 
 def verdict(rows: Sequence[Row]) -> Verdict:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -6,7 +7,7 @@ from gradcheck.cases import draw
 from gradcheck.properties import CATALOGUE, runner
 from gradcheck.properties.claims import CLAIMS, refute
 from gradcheck.subject import Subject
-from tests.properties.specimens import DB, RIGHT, specimen
+from tests.properties.specimens import DB, PLANTED, RIGHT, specimen
 
 
 def test_the_whole_catalogue_holds_for_refnn_and_leaves_nothing_behind(tmp_path, monkeypatch):
@@ -28,6 +29,28 @@ def test_a_counterexample_is_shrunk_and_can_be_run_again(capsys):
     printed = capsys.readouterr().out
     assert printed.startswith("\\x1b[2J[red]net\n  agreement")
     assert row["reproduce"] in printed
+
+
+def test_the_shared_run_gives_the_rows_of_separate_searches_in_fewer_calls():
+    faulty, calls = specimen((DB, "dZ.sum(axis=1, keepdims=True)")), []
+
+    def forward(params, X):
+        calls.append(X)
+        return faulty.forward(params, X)
+
+    subject = replace(faulty, forward=forward, sizes=(2, 2, 1), examples=3)
+    shared = runner.run(subject, examples=8)
+    spent = len(calls)
+    separate = [runner.search(law, subject, runner.seeded(8), 0) for law in CATALOGUE.values()]
+    for key in ("status", "reproduce"):
+        assert [row[key] for row in shared] == [row[key] for row in separate]
+    assert spent < 0.85 * (len(calls) - spent)
+
+
+def test_the_shared_run_still_sees_gradients_that_do_not_repeat():
+    (subject,) = (each for name, _, each in PLANTED if name == "gradients_repeat")
+    rows = {row["name"]: row["status"] for row in runner.run(subject, examples=3)}
+    assert rows["gradients_repeat"] == "fail"
 
 
 def test_a_counterexample_in_a_wide_network_raises_no_warning_about_its_size():
