@@ -12,6 +12,7 @@ MAX_CODE_CHARACTERS = 4_000_000
 
 Cells = dict[int | None, list[str]]
 
+_PROSE = ("markdown", "raw", "heading", "html", "plaintext")  # the last three are of old formats
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _PYTHON_FENCE = re.compile(r"```\{?(python|code-cell)")
 _NOTEBOOK = re.compile(rb'\s*\{\s*"(cells|nbformat|metadata)"\s*:')
@@ -86,7 +87,7 @@ def _notebook(file: str, data: bytes) -> dict[int | None, str]:
     return {
         number: _cell_text(f"{file}, cell {number},", cell, "\n" if bare_lines else "")
         for number, cell in enumerate(cells, 1)
-        if _is_code(cell)
+        if isinstance(cell, dict) and cell.get("cell_type") not in _PROSE
     }
 
 
@@ -97,11 +98,10 @@ def _sheet(sheet: Any) -> list[Any]:
     return []
 
 
-def _is_code(cell: Any) -> bool:
-    return isinstance(cell, dict) and cell.get("cell_type", "code") == "code"
-
-
 def _cell_text(where: str, cell: dict[str, Any], separator: str) -> str:
+    if (kind := cell.get("cell_type", "code")) != "code":  # skipping it could change the verdict
+        msg = f"{where} is damaged: its type is {kind!r:.40}, not 'code' or 'markdown'"
+        raise Unreadable(msg)
     source = cell.get("source") or cell.get("input") or []
     parts = source if isinstance(source, list) else [source]
     if not all(isinstance(part, str) for part in parts):

@@ -102,6 +102,7 @@ def test_every_way_of_saving_gives_the_same_function(tmp_path, name):
         ("textedit.py", b"{\\rtf1\\ansi import math\\\n}", "rich text"),
         ("cut.ipynb", json.dumps(notebook(CLEAN)).encode()[:-20], "cut short"),
         ("deep.ipynb", b"[" * 200_000, "damaged"),
+        ("type.ipynb", json.dumps(notebook("a", cell_type="Code")).encode(), "cell 2.*'Code'"),
         ("list.ipynb", b"[1]", "not a notebook"),
         ("cell.ipynb", json.dumps(notebook("", source=[1])).encode(), "cell 2, is damaged"),
     ],
