@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from gradcheck.audit import run
+from gradcheck.audit.assignment import Assignment
+from gradcheck.audit.hints import reveal
 from gradcheck.audit.result import Audit, Finding
-from gradcheck.classroom.assignment import Assignment
 from gradcheck.classroom.download import Download
 from gradcheck.classroom.entries import Refused
 from gradcheck.classroom.unpack import unpack
@@ -43,9 +44,9 @@ def audits(
                 owners.append((index, unread))
         for job, audit in run.audit_all(jobs, assignment.settings, workers=workers):
             index, unread = owners[job]
-            done[index] = run.with_unread(audit, unread)
+            done[index] = reveal(run.with_unread(audit, unread), assignment.settings.hints)
             advance()
     return tuple(
-        assignment.finish(replace(audit, student=handin.student))
+        assignment.graded(replace(audit, student=handin.student))
         for audit, handin in zip(done, handins, strict=True)
     )

@@ -1,52 +1,19 @@
 """Write a class's files to a folder: all or none, and never over anyone else's."""
 
 import hashlib
-import io
 import json
 import os
 import signal
 import tempfile
-import threading
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from gradcheck.audit import store
-from gradcheck.audit.result import Lms, Results, Student
 from gradcheck.classroom.entries import MANIFEST
-from gradcheck.render import grades, html
-
-RESULTS = "results.json"
 
 Manifest = dict[str, list[str]]
 """For each file that we wrote, the hashes that it may have."""
-
-
-def names(students: Iterable[Student], lms: Lms | None) -> list[str]:
-    """Return the paths that `render` gives for a class."""
-    pages = [f"feedback/{student.feedback}" for student in students]
-    extra = {"canvas": ["canvas.csv", "feedback.zip"], "moodle": ["feedback.zip"]}
-    return [RESULTS, "report.html", "grades.csv", *extra.get(lms or "", []), *pages]
-
-
-def render(results: Results) -> dict[str, bytes]:
-    """Return the content of each file, by its path in the output folder."""
-    cards = [html.card(audit) for audit in results.submissions]
-    pages = {
-        audit.student.feedback: html.single(audit, results.title, card).encode()
-        for audit, card in zip(results.submissions, cards, strict=True)
-        if audit.student
-    }
-    files = {f"feedback/{name}": page for name, page in pages.items()}
-    files[RESULTS] = store.dumps(results).encode()
-    files["report.html"] = html.report(results, cards).encode()
-    files["grades.csv"] = grades.table(results).encode()
-    if "canvas.csv" in (wanted := names((), results.lms)):
-        files["canvas.csv"] = grades.canvas(results).encode()
-    if "feedback.zip" in wanted:
-        files["feedback.zip"] = _zipped(pages)
-    return files
 
 
 def prepare(out: Path, paths: Iterable[str]) -> Manifest:
@@ -97,8 +64,7 @@ def write(out: Path, files: Mapping[str, bytes], keep: Iterable[str] = ()) -> No
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """Ignore Ctrl-C and `kill` for a moment."""
-    in_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
+    numbers = (signal.SIGINT, signal.SIGTERM)
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
     try:
         yield
@@ -132,14 +98,3 @@ def _is_ours(out: Path, path: str, manifest: Manifest) -> bool:
 
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def _zipped(pages: Mapping[str, bytes]) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, page in pages.items():
-            # ZipInfo's fixed date keeps the same results the same bytes.
-            info = zipfile.ZipInfo(name)
-            info.external_attr = 0o644 << 16
-            archive.writestr(info, page, zipfile.ZIP_DEFLATED, 1)
-    return buffer.getvalue()

@@ -1,14 +1,11 @@
-"""Every output format. Each module turns audits into a string, and writes nothing.
+"""Every output. Each module turns audits into a string, and writes nothing.
 
-    terminal.report(audit, explain=, color=)    one submission
-    terminal.summary(results, color=)           a class
-    html.fragment(audit)                        for a notebook's inline display
-    html.page(results)                          self-contained; a class, or one submission
-    junit.document(results)
-    github.annotations(audit, root), github.summary(results)
-    gradescope.document(audit)
-    grades.table(results), grades.canvas(results)
+    terminal    one submission, or a class at a glance
+    html        a class's report, a student's page, a notebook's inline display
+    github      annotations and a step summary
+    grades      CSV for a spreadsheet and for Canvas
+    formats/    the files of `gradcheck audit`, one module each
 
-JSON is `gradcheck.audit.store.dumps(results)`. Renderers show all that they are given, so pass
-each audit through `gradcheck.audit.hints.reveal` first. Every result encodes as UTF-8.
+Renderers show all that they are given, so `gradcheck.audit.hints.reveal` must come first. Every
+result encodes as UTF-8.
 """

@@ -53,13 +53,6 @@ def report(results: Results, cards: list[Markup] | None = None) -> str:
     )
 
 
-def page(results: Results) -> str:
-    """Return the page of the only submission, or the report on several."""
-    if len(results.submissions) == 1:
-        return single(results.submissions[0], results.title)
-    return report(results)
-
-
 @cache
 def _asset(name: str) -> Markup:
     return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))

@@ -3,10 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from gradcheck.audit import store
 from gradcheck.audit.hints import LEVELS, reveal
 from gradcheck.audit.result import Finding, Results
-from gradcheck.render import github, grades, gradescope, html, junit, terminal
+from gradcheck.render import formats, github, grades, html, terminal
 from tests.render.audits import FAILED, PASSED, SLOPE, UNKNOWN
 
 AUDIT = replace(FAILED, findings=(SLOPE, Finding("odd-shape", "warning", "transposed")))
@@ -19,9 +18,9 @@ FIRST_SHOWN = {
 
 def everything(audit):
     results = Results((audit,))
-    formats = [store.dumps, html.page, junit.document, github.summary, grades.table]
-    texts = [render(results) for render in (*formats, terminal.summary, html.report)]
-    texts += [terminal.report(audit, explain=True), gradescope.document(audit)]
+    texts = [formats.document(name, results) for name in formats.summaries()]
+    texts += [f(results) for f in (github.summary, grades.table, terminal.summary, html.report)]
+    texts += [terminal.report(audit, explain=True)]
     return "".join(texts) + github.annotations(audit, Path())
 
 

@@ -6,6 +6,7 @@ import json
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
+from importlib import import_module
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,7 +14,8 @@ import pytest
 
 from gradcheck.audit import rubric
 from gradcheck.audit.result import Results, Student
-from gradcheck.render import github, grades, gradescope, html, junit, terminal
+from gradcheck.render import formats, github, grades, html, terminal
+from gradcheck.render.formats import gradescope, junit
 from tests.render.audits import FAILED, PASSED, SLOPE, UNKNOWN, saying
 
 HOSTILE = [
@@ -25,6 +27,14 @@ HOSTILE = [
     "a\x1b[2J\x00\x07\x9b\u202e\udc80\ufffe",
     "![x](http://example.org/x) | @all",
 ]
+
+
+@pytest.mark.parametrize(("name", "summary"), formats.summaries().items())
+def test_each_format_has_its_help_its_place_in_the_manual_and_no_control_character(name, summary):
+    assert import_module(f"{formats.__name__}.{name}").__doc__.splitlines()[0] == summary
+    assert f"`--{name} FILE`" in (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
+    text = formats.document(name, Results((saying("".join(HOSTILE)),)))
+    assert not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", text.encode().decode())
 
 
 def test_junit_has_a_test_for_each_stage_and_skips_the_inconclusive():
@@ -59,7 +69,7 @@ def test_a_step_summary_stays_under_githubs_limit_and_keeps_the_failures():
 
 
 def test_gradescope_gets_points_by_stage_and_no_score_for_the_inconclusive():
-    failed, unknown = (json.loads(gradescope.document(audit)) for audit in (FAILED, UNKNOWN))
+    failed, unknown = (json.loads(gradescope.document(Results((a,)))) for a in (FAILED, UNKNOWN))
     assert failed["score"] == sum(test["score"] for test in failed["tests"]) == 5
     assert [test["name"] for test in failed["tests"] if test["status"] == "failed"] == ["backward"]
     assert not any("score" in part for part in (unknown, *unknown["tests"]))
@@ -102,7 +112,7 @@ def test_a_students_text_stays_text_in_every_format(text):
     pages = [html.report(results), html.single(audit, text), html.fragment(audit)]
     tables = [grades.table(results), grades.canvas(results)]
     commands, summary = github.annotations(audit, Path()), github.summary(results)
-    xml, scope = junit.document(results), json.loads(gradescope.document(audit))
+    xml, scope = junit.document(results), json.loads(gradescope.document(Results((audit,))))
 
     for output in (*logs, *pages, *tables, commands, summary, xml, scope["output"]):
         assert not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", output.encode().decode())

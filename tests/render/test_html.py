@@ -8,7 +8,7 @@ import pytest
 
 from gradcheck.audit import rubric
 from gradcheck.audit.result import Results, Student
-from gradcheck.render import charts, html
+from gradcheck.render import charts, formats, html
 from tests.render.audits import FAILED, NETWORK, PASSED, SLOPE, UNKNOWN, saying
 
 SIGN = replace(FAILED, findings=(replace(SLOPE, code="wrong-sign", stage="forward"),))
@@ -90,7 +90,7 @@ def test_markup_in_a_name_is_shown_and_not_run_in_light_and_dark(visit):
 
 
 def test_a_page_for_one_submission_has_no_script():
-    assert "<script" not in html.page(Results((FAILED,))) + html.fragment(FAILED)
+    assert "<script" not in formats.document("html", Results((FAILED,))) + html.fragment(FAILED)
 
 
 def test_only_the_wrong_layer_is_drawn_as_wrong():

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from gradcheck.audit import assignment
 from gradcheck.audit.settings import Limits, Required, Settings
-from gradcheck.classroom import assignment
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,6 +37,11 @@ def test_an_empty_file_gives_the_defaults(tmp_path):
 def test_the_adapter_is_found_beside_the_file(tmp_path):
     (tmp_path / "wire.py").write_text("x = 1\n")
     assert read(tmp_path, 'adapter = "wire.py"').settings.adapter == "x = 1\n"
+
+
+def test_an_adapter_may_declare_its_encoding_as_any_script_may(tmp_path):
+    (tmp_path / "wire.py").write_bytes("# coding: latin-1\nx = 'é'\n".encode("latin-1"))
+    assert "é" in read(tmp_path, 'adapter = "wire.py"').settings.adapter
 
 
 @pytest.mark.parametrize(

@@ -4,17 +4,20 @@ import json
 from dataclasses import replace
 
 from gradcheck.audit import rubric
-from gradcheck.audit.result import Audit, Mark
+from gradcheck.audit.result import Mark, Results
 from gradcheck.render import terminal, words
+
+ONE_SUBMISSION = True
 
 _UNCHECKED = "This work could not be checked, so it has no score yet: a person will look at it."
 
 
-def document(audit: Audit) -> str:
+def document(results: Results) -> str:
     """Return the file's text, by the default rubric if the audit has no grade.
 
     Inconclusive work gets no `score`. Every format is "text", since the default renders HTML.
     """
+    [audit] = results.submissions
     grade = audit.grade or rubric.grade(audit)
     data: dict[str, object] = {
         "output": terminal.report(replace(audit, grade=grade)),

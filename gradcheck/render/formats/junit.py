@@ -1,4 +1,4 @@
-"""JUnit XML: a suite for each submission, and a test for each stage of its code."""
+"""JUnit XML: a suite for each submission, a test for each stage."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ from gradcheck.audit.result import Audit
 from gradcheck.cli import main
 from gradcheck.verdict import Verdict
 
-SAMPLES = Path(__file__).parent / "data" / "submissions"
+SAMPLES = Path(__file__).parents[1] / "data" / "submissions"
 RIGHT, WRONG = SAMPLES / "c04/week4_steps.ipynb", SAMPLES / "c07/shallow_network.py"
 OPEN = SAMPLES / "c08/sensor_model.py"
 
@@ -89,6 +90,11 @@ def test_every_report_is_written_from_one_run(monkeypatch):
     assert Path(path).read_bytes() == WRONG.read_bytes()
 
 
+def test_a_report_never_replaces_the_assignment():
+    Path("a.toml").write_text("")
+    assert gradcheck("audit", RIGHT, "--assignment=a.toml", "--json=a.toml").exit_code == 2
+
+
 def test_json_on_standard_output_is_alone_there_and_keeps_to_the_hint_level():
     result = gradcheck("audit", WRONG, "--json", "-", "--hints", "verdict")
     [finding] = json.loads(result.stdout)["submissions"][0]["findings"]
@@ -111,7 +117,9 @@ def test_two_files_of_one_name_are_told_apart():
         ("audit net.py net.py --gradescope out.json", "one submission"),
         ("audit net.py --timeout 0", "--timeout"),
         ("audit net.py --timeout nan", "--timeout"),
-        ("audit net.py --adapter net.py", "adapter net.py is not valid Python"),
+        ("audit net.py --adapter net.py", "`adapter` net.py cannot be used"),
+        ("audit net.py --adapter gone.py", "No such file"),
+        ("audit net.py --assignment net.py", "line 1"),
         ("adapter net.py -o net.py", "exists already"),
         ("adapter gone.py", "does not exist"),
         ("properties gone.py", "does not exist"),
@@ -125,10 +133,11 @@ def test_bad_usage_is_refused_and_changes_nothing(arguments, words):
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("net.py", "def (")]
 
 
-def test_ctrl_c_keeps_the_results_so_far(monkeypatch):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_or_a_cancelled_job_keeps_the_results_so_far(monkeypatch, number):
     def interrupted(jobs, settings, **_):
         yield 1, Audit("b.py", Verdict.PASS)
-        raise KeyboardInterrupt
+        signal.raise_signal(number)
 
     monkeypatch.setattr(run, "audit_all", interrupted)
     assert gradcheck("audit", "a.py", "b.py", "--json", "out.json").exit_code == 130
@@ -145,8 +154,9 @@ def test_a_failure_of_ours_is_one_line_and_never_a_fail(monkeypatch):
 
 def test_a_drafted_adapter_is_printed_or_written():
     printed = gradcheck("adapter", RIGHT).stdout
-    assert gradcheck("adapter", RIGHT, "-o", "adapter.py").exit_code == 0
-    assert Path("adapter.py").read_text() == printed
+    said = gradcheck("adapter", RIGHT, "-o", "new/adapter.py").stdout
+    assert "read it through, then run: gradcheck audit" in said
+    assert Path("new/adapter.py").read_text() == printed
     assert "L_model_forward" in printed
 
 
@@ -163,18 +173,22 @@ def test_properties_run_on_a_submission_and_leave_nothing_behind(path, status):
     assert list(Path().iterdir()) == []
 
 
-def test_help_loads_no_heavy_library_and_no_file_of_the_working_folder():
+def test_no_commands_summary_is_cut_short():
+    listed = gradcheck("--help").stdout.partition("Commands:")[2].splitlines()[1:]
+    assert [line.split()[0] for line in listed] == sorted(main.commands)
+    assert all(len(line) <= 78 and not line.endswith("...") for line in listed)
+
+
+@pytest.mark.parametrize("words", [[], ["audit"]])
+def test_help_loads_no_heavy_library_and_no_file_of_the_working_folder(words):
     Path("click.py").write_text("raise SystemExit(9)")
-    command = [sys.executable, "-X", "importtime", "-m", "gradcheck", "--help"]
+    command = [sys.executable, "-X", "importtime", "-m", "gradcheck", *words, "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & {"numpy", "jax", "hypothesis", "rich", "jinja2", "IPython", "yaml"}
-    assert {"audit", "grade", "report", "properties", "adapter", "explain"} <= {
-        *done.stdout.split()
-    }
 
 
 def test_the_module_runs_from_the_projects_own_folder():
     command = [sys.executable, "-m", "gradcheck", "audit", RIGHT]
-    assert subprocess.run(command, cwd=Path(__file__).parents[1], check=False).returncode == 0
+    assert subprocess.run(command, cwd=Path(__file__).parents[2], check=False).returncode == 0

@@ -3,11 +3,12 @@
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from gradcheck.audit import rubric, store
-from gradcheck.audit.hints import LEVELS, reveal
+from gradcheck.audit.hints import LEVELS
 from gradcheck.audit.result import Audit, Hints, Stage
 from gradcheck.audit.settings import Limits, Required, Settings
 
@@ -17,16 +18,16 @@ _MOST = 1_000_000  # points, layers, seconds or megabytes
 
 @dataclass(frozen=True)
 class Assignment:
-    """Pass `settings` to the audit, and each audit to `finish`. It came from `files`."""
+    """Pass `settings` to the audit, and each audit to `graded`. It came from `files`."""
 
     settings: Settings = field(default_factory=lambda: Settings(hints="cause"))
     points: Mapping[Stage, float] = field(default_factory=lambda: rubric.POINTS)
     title: str | None = None
     files: tuple[Path, ...] = ()
 
-    def finish(self, audit: Audit) -> Audit:
-        """Return the audit with its grade, and without what the hint level hides."""
-        return reveal(replace(audit, grade=rubric.grade(audit, self.points)), self.settings.hints)
+    def graded(self, audit: Audit) -> Audit:
+        """Return the audit with its grade."""
+        return replace(audit, grade=rubric.grade(audit, self.points))
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,15 @@ class _File:
 def read(path: Path) -> Assignment:
     """Read an assignment file, or raise a ValueError that names the file and the key at fault."""
     try:
-        data = tomllib.loads(_text(path))
+        data = tomllib.loads(_bytes(path).decode("utf-8-sig"))
         _check_keys(data)
         file = store.decode(_File, data)
         _check_values(file)
         adapter = None if file.adapter is None else path.parent / file.adapter
-        code = None if adapter is None else _adapter(adapter)
+        code = None if adapter is None else read_adapter(adapter)
+    except UnicodeDecodeError:
+        msg = f"{path}: it is not UTF-8 text; save it as UTF-8"
+        raise ValueError(msg) from None
     except (ValueError, RecursionError) as error:
         msg = f"{path}: {str(error).replace('`$.', '`')}"
         raise ValueError(msg) from None
@@ -64,27 +68,25 @@ def read(path: Path) -> Assignment:
     return Assignment(settings, points, file.title, (path, adapter) if adapter else (path,))
 
 
-def _text(path: Path) -> str:
+def read_adapter(path: Path) -> str:
+    """Return the text of an adapter, or raise a ValueError if it is not valid Python."""
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            msg = "is larger than the limit of 1 MB"
-            raise ValueError(msg)
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ValueError(error.strerror) from None
-    except UnicodeDecodeError:
-        msg = "is not UTF-8 text; save it as UTF-8"
-        raise ValueError(msg) from None
-
-
-def _adapter(path: Path) -> str:
-    try:
-        code = _text(path)
-        compile(code, path.name, "exec")
+        code = decode_source(_bytes(path))
+        compile(code, path.name, "exec", dont_inherit=True)
     except (ValueError, SyntaxError) as error:
-        msg = f"`adapter` {path}: {error}"
+        msg = f"the `adapter` {path} cannot be used: {error}"
         raise ValueError(msg) from None
     return code
+
+
+def _bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            msg = "it is larger than the limit of 1 MB"
+            raise ValueError(msg)
+        return path.read_bytes()
+    except OSError as error:
+        raise ValueError(error.strerror) from None
 
 
 def _check_keys(data: dict[str, Any]) -> None:
