@@ -8,6 +8,7 @@ import numpy as np
 from gradcheck import textbook
 from gradcheck.cases import Case, copied, draw
 from gradcheck.numeric import Result, check
+from gradcheck.numeric.result import aligned
 from gradcheck.subject import Array, Params, Subject, gradient_of
 from gradcheck.verdict import Score, Verdict, worst
 
@@ -55,9 +56,7 @@ class Comparison:
             numbers = ("-" if value is None else f"{value:.6g}" for value in values)
             place = "-" if index is None else str(list(index))
             table.append([row.name, place, *numbers, _shown(row.differences), _shown(row.jax)])
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in table)
-        return "\n".join([f"{self.verdict}: {about}", *lines])
+        return "\n".join([f"{self.verdict}: {about}", *aligned(table)])
 
 
 def compare(

@@ -1,12 +1,14 @@
 """From a direction that disagrees to the wrong entries, and to the pattern in them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from gradcheck.numeric.group import Group
 from gradcheck.numeric.line import REFUTES, WIDTH, Line
+from gradcheck.numeric.refute import refutes
 from gradcheck.numeric.result import Mismatch
 from gradcheck.numeric.tree import Array
 from gradcheck.numeric.vectors import SPREAD, direction, dot, norm, rms
@@ -29,33 +31,10 @@ class Fault:
     likely: bool
 
 
-def refutes(line: Line, *, expected: bool) -> bool:
-    """Tell whether a measured line contradicts the claim beyond doubt.
-
-    A plain gap that is `expected`, because another is proved already, is spared the last test.
-    """
-    gap, best, group = abs(line.gap), line.best, line.group
-    if gap <= 2 * best.bar or gap <= group.slack:
-        return False
-    short = best.rung >= 0 and line.step(best.rung) <= 1e-5 * max(group.scale, 1.0)
-    if not (expected and short and gap > 10 * best.bar and not (line.noise or best.flat)):
-        line.allow_for_claim()
-    return gap > REFUTES * line.best.bar
-
-
 def explain(line: Line) -> Fault:
     """Name the wrong entries behind a line that refutes the claim."""
     group, problem = line.group, line.group.site.problem
-    moves = [line.direction, *(direction(problem.rng, group.count) for _ in range(2))]
-    moves = moves if group.count > 1 else moves[:1]
-    gaps = np.array([line.gap, *(_gap(line, group, move) for move in moves[1:])])
-    gaps = np.nan_to_num(gaps)
-    measured = gaps + [dot(group.claim, move) for move in moves]
-    error = rms(gaps) / max(SPREAD * group.size, rms(measured))
-    pattern, errors = _pattern(line, moves, gaps)
-    del moves
-    if errors is not None and group.size:
-        error = norm(errors) / max(group.size, norm(group.claim + errors))
+    error, pattern, errors = _overview(line)
     found: dict[int, Mismatch] = {}
     rest, left = line.direction.copy(), line.gap
     while True:
@@ -80,8 +59,25 @@ def explain(line: Line) -> Fault:
             pattern = "only one entry is wrong" if done else _stripe(line, group.index(i))
         if done or not wrong or len(found) == min(3, group.count) or problem.evaluations > SPARE:
             break
-    worst = sorted(found.values(), key=lambda m: -abs((m.claimed or 0) - (m.measured or 0)))
-    return Fault(tuple(worst), error, pattern, confirmed, likely)
+    return Fault(worst_first(found.values()), error, pattern, confirmed, likely)
+
+
+def worst_first(mismatches: Iterable[Mismatch]) -> tuple[Mismatch, ...]:
+    """Order wrong entries by how far they are off."""
+    return tuple(sorted(mismatches, key=lambda m: -abs((m.claimed or 0) - (m.measured or 0))))
+
+
+def _overview(line: Line) -> tuple[float, str, Array | None]:
+    """Return the relative error, from three directions, with what `_pattern` makes of them."""
+    group, rng = line.group, line.group.site.problem.rng
+    moves = [line.direction, *(direction(rng, group.count) for _ in range(2))]
+    moves = moves if group.count > 1 else moves[:1]
+    gaps = np.nan_to_num([line.gap, *(_gap(line, group, move) for move in moves[1:])])
+    pattern, errors = _pattern(line, moves, gaps)
+    if errors is not None and group.size:
+        return norm(errors) / max(group.size, norm(group.claim + errors)), pattern, errors
+    measured = gaps + [dot(group.claim, move) for move in moves]
+    return rms(gaps) / max(SPREAD * group.size, rms(measured)), pattern, errors
 
 
 def _gap(like: Line, group: Group, move: Array) -> float:

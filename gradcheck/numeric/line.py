@@ -67,6 +67,11 @@ class Line:
         """The measured slope less the claimed one; zero while nothing is measured."""
         return self.best.slope - self.claimed if self.best.bar < math.inf else 0.0
 
+    @property
+    def reach(self) -> float:
+        """The longest step taken so far."""
+        return self.step(max(self._pairs))
+
     def step(self, rung: int) -> float:
         return self.start * RATIO**rung
 
@@ -264,64 +269,3 @@ class Line:
         width = high[0] - low[0]
         wider = self.rise(high[0] + 8 * width) - self.rise(low[0] - 8 * width)
         return abs(wider) < 6 * abs(high[1] - low[1])
-
-    def allow_for_claim(self) -> None:
-        """Widen the error bar by how far the claim itself departs from a parabola over the step.
-
-        A right `grad` integrates to `f`. So whatever the values of `f` hide, be it a kink, a
-        ripple below their noise or a step too long, a right `grad` reveals.
-        """
-        site, h, waver = self.group.site, self.step(self.best.rung), 0.0
-        lost = self.best.flat and (site.problem.noise or not site.problem.swing)
-        if lost:  # all that `f` does along this line may be lost in its rounding
-            h = self.step(max(self._pairs))
-        if site.claim_eps > EPS or site.problem.noise > 100 * self.group.floor:
-            h = max(h, 1e-4 * self.group.scale)  # float32 would not feel a much shorter step
-        close = max(1e-4 * h, self.group.shortest / 8)
-        centre, jump = self._claims(close)
-        bend, split = self._claims(0.85 * h)
-        jump = jump if jump > 10 * split * close / h else 0.0  # else it is only curvature
-        if centre is not None and (shift := self._shift(centre)) > max(jump, self.best.bar):
-            # A spike at the point counts. A claim that stands alone there is a wrong special case.
-            closest, _ = self._claims(self.group.shortest / 8)
-            jump = shift if closest is None or self._shift(closest) < shift / 2 else jump
-            del closest
-        if centre is not None and bend is not None:
-            bend -= centre
-            stray = 0.0
-            for share in (0.27, 0.59):
-                inner, _ = self._claims(share * 0.85 * h)
-                if inner is not None:
-                    inner -= centre
-                    inner -= share**2 * bend
-                    stray = max(stray, _weight(inner))
-                del inner
-            # A quartic term biases the slope by a third of its stray. Once the stray is a tenth of
-            # the claim, no polynomial can be trusted, and the whole change counts.
-            change, size = max(stray, _weight(bend)), self.group.size
-            waver = max(stray / 3, change * (min(10 * stray / size, 1) ** 2 if size else 1))
-            waver = max(waver, 30 * stray if lost else 0.0)
-        self.best = replace(self.best, bar=max(self.best.bar, jump, waver))
-
-    def _shift(self, shares: Array) -> float:
-        return _weight(self.group.claim * self.direction - shares)
-
-    def _claims(self, t: float) -> tuple[Array | None, float]:
-        """Return each entry's share of the claimed slope, averaged over t and -t, and the split."""
-        site, where = self.group.site, self.group.where
-
-        def shares(step: float) -> Array | None:
-            near = site.neighbour(site.moved(where, self.direction, step))
-            return near.claim[where] * self.direction if near else None
-
-        above, below = shares(t), shares(-t)
-        if above is None or below is None:
-            return None, 0.0
-        below -= above
-        below /= 2
-        above += below
-        return above, _weight(below)
-
-
-def _weight(shares: Array) -> float:
-    return max(norm(shares), abs(float(shares.sum())) / 2)

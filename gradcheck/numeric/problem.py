@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from gradcheck.numeric import tree
+from gradcheck.numeric.result import ArrayResult
 from gradcheck.numeric.tree import Array, Tree
 from gradcheck.numeric.vectors import EPS, norm, rms
+from gradcheck.verdict import Verdict
 
 Where = slice | Array
 Function = Callable[[Tree], Any]
@@ -105,6 +107,10 @@ class Problem:
         except Exception:  # noqa: BLE001
             return math.nan
         return value if math.isfinite(value) else math.nan
+
+    def result(self, k: int, verdict: Verdict, note: str = "") -> ArrayResult:
+        """Return a verdict on array number `k`, with no figures yet."""
+        return ArrayResult(self.paths[k], self.shapes[k], verdict, note=note)
 
     def _unpack(self, x: Array) -> Tree:
         leaves = [

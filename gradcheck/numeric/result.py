@@ -79,9 +79,7 @@ class Result:
     def __repr__(self) -> str:
         lines = [f"{self.verdict}: {self.reason}"]
         for table in self._tables():
-            widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-            rows = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
-            lines += ["", *(f"  {row}" for row in rows)]
+            lines += ["", *(f"  {row}" for row in aligned(table))]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -129,6 +127,12 @@ class Result:
                 [["relative difference", "pass mark"], [f"{self.difference:.2e}", "2e-07"]]
             )
         return [table for table in tables if len(table) > 1]
+
+
+def aligned(table: list[list[str]]) -> list[str]:
+    """Return the rows of a table as lines, with their columns lined up."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
 def _reason(verdict: Verdict, chief: list[ArrayResult]) -> str:

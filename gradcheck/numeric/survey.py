@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradcheck.numeric.explain import Fault, explain, refutes
+from gradcheck.numeric.explain import Fault, explain, worst_first
 from gradcheck.numeric.group import SMALL, Group, faint
 from gradcheck.numeric.line import Line
 from gradcheck.numeric.problem import Site
+from gradcheck.numeric.refute import refutes
 from gradcheck.numeric.result import ArrayResult
-from gradcheck.numeric.vectors import EPS, SPREAD, allowance, direction, norm
+from gradcheck.numeric.vectors import SPREAD, allowance, direction
+from gradcheck.numeric.zero import is_zero, unseen_stair
 from gradcheck.verdict import Verdict
 
 PROBES = 6
@@ -19,6 +21,10 @@ FACTOR = 5e-3  # a pass must have resolved a constant factor this well,
 SCATTER = 0.25  # and be sure to have seen errors of any other form this large
 SPLITS = 12
 ZERO = "the gradient is zero, so these figures are absolute"
+_FAINT = (
+    "the gradient is too small to show through the rounding of `f`; "
+    "try a point where it is larger, or compute `f` more precisely"
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,19 @@ class Judgement:
 
     result: ArrayResult
     cramped: bool = False
+
+
+def survey_all(site: Site, arrays: list[int], *, exhaustive: bool) -> dict[int, Judgement]:
+    """Survey each array; again if a later one showed how precise `f` is, and that matters."""
+    problem, found, known = site.problem, {}, {}
+    for k in arrays:
+        found[k] = survey(site, k, exhaustive=exhaustive)
+        known[k] = problem.noise, problem.swing
+    for k, (noise, swing) in known.items():
+        shaky = not (found[k].result.verdict and site.claim[problem.spans[k]].any())
+        if shaky and (problem.noise > 10 * noise or problem.swing > swing == 0):
+            found[k] = survey(site, k, exhaustive=exhaustive)
+    return found
 
 
 def survey(site: Site, array: int, *, exhaustive: bool = False) -> Judgement:
@@ -97,9 +116,8 @@ def _refine(group: Group, size: float, splits: list[int]) -> Evidence:
 def _join(parts: list[Evidence]) -> Evidence:
     faults = sorted((part.fault for part in parts if part.fault), key=lambda f: -f.error)
     if faults:
-        entries = [m for fault in faults for m in fault.mismatches]
-        entries.sort(key=lambda m: -abs((m.claimed or 0) - (m.measured or 0)))
-        return Evidence(fault=replace(faults[0], mismatches=tuple(entries)))
+        entries = worst_first(m for fault in faults for m in fault.mismatches)
+        return Evidence(fault=replace(faults[0], mismatches=entries))
     return Evidence(
         math.hypot(*(part.gap for part in parts)),
         math.hypot(*(part.bound for part in parts)),
@@ -150,33 +168,30 @@ def _probe(group: Group, size: float) -> Evidence:
         hopeless = bar == math.inf or (min(bounds) > 0.3 * size and group.count < 100)
         if enough and hopeless and not fault:
             break
-    # One probe that happened to pass near a kink should not speak for the rest.
-    ranked = sorted(bounds)
-    kept = len(ranked) - len(ranked) // 3
-    sure = min(
-        bound * (2 if group.count == 1 else allowance(k) * math.comb(len(ranked), k) ** (1 / k))
-        for k, bound in enumerate(ranked, 1)
-    )
-    bound = ranked[kept - 1]
+    bound, sure = _combined(bounds, group.count)
     doubt = (strays > 1 or fault is not None) and bound > 1e-6 * size
     return Evidence(float(np.median(gaps)), bound, min(factor, bound), sure, doubt, cramped)
 
 
+def _combined(bounds: list[float], entries: int) -> tuple[float, float]:
+    """Return the `bound` and `sure` of `Evidence`, from the bound that each probe gave."""
+    ranked, n = sorted(bounds), len(bounds)
+    sure = min(
+        bound * (2 if entries == 1 else allowance(k) * math.comb(n, k) ** (1 / k))
+        for k, bound in enumerate(ranked, 1)
+    )
+    # One probe that happened to pass near a kink should not speak for the rest.
+    return ranked[n - n // 3 - 1], sure
+
+
 def _conclude(group: Group, found: Evidence) -> Judgement:
     problem, size = group.site.problem, group.size
-    unsure = ArrayResult(
-        problem.paths[group.array], problem.shapes[group.array], Verdict.INCONCLUSIVE
-    )
+    unsure = problem.result(group.array, Verdict.INCONCLUSIVE)
     if fault := found.fault:
-        return Judgement(
-            replace(
-                unsure,
-                verdict=Verdict.FAIL,
-                error=fault.error,
-                note=fault.pattern,
-                mismatches=fault.mismatches,
-            )
-        )
+        if 0 < size * group.longest < unseen_stair(group.site):
+            return Judgement(replace(unsure, note=_FAINT))
+        failed = problem.result(group.array, Verdict.FAIL, fault.pattern)
+        return Judgement(replace(failed, error=fault.error, mismatches=fault.mismatches))
     wanting = found.factor > 5 * SHARP * size if problem.noise else found.bound > SHARP * size
     cramped = found.cramped and wanting
     if found.bound == math.inf:
@@ -187,38 +202,14 @@ def _conclude(group: Group, found: Evidence) -> Judgement:
     if found.factor <= FACTOR * size and found.sure <= SCATTER * size and size:
         if not found.doubt:
             return Judgement(replace(unsure, verdict=Verdict.PASS), cramped)
-    elif not found.doubt and _is_zero(group, found):
-        zero = replace(unsure, error=found.gap, sharpness=found.sure, note=ZERO)
+    elif not found.doubt and is_zero(group, found.bound, cramped=found.cramped):
+        sharpness = max(found.sure, unseen_stair(group.site) / group.scale)
+        zero = replace(unsure, error=found.gap, sharpness=sharpness, note=ZERO)
         return Judgement(replace(zero, verdict=Verdict.PASS))
     if found.doubt:
         note = "the gradient looks wrong, but by too little to be sure; compute `f` more precisely"
-    elif cramped and not problem.noise:
+    elif cramped and size * group.scale >= 1e6 * problem.noise:
         note = "`f` is too rough at this point to measure a slope; try another point"
     else:
-        note = (
-            "the gradient is too small to show through the rounding of `f`; "
-            "try a point where it is larger, or compute `f` more precisely"
-        )
+        note = _FAINT
     return Judgement(replace(unsure, note=note), cramped)
-
-
-def _is_zero(group: Group, found: Evidence) -> bool:
-    """Tell whether both the claim and the slope are zero, beside the ways in which `f` changes.
-
-    A gradient that is zero but for rounding changes out of all recognition when the point moves
-    slightly. One that is small but real does not.
-    """
-    site = group.site
-    change = max(min(site.problem.swing, abs(site.value) + 1), site.leverage)
-    if site.problem.swing <= 10 * max(site.problem.noise, group.floor):  # `f` is constant
-        change = 0.01 * (min(abs(site.value), 1) or 1)
-    slope = change / max(group.scale, 1.0)
-    if found.bound > (1e-5 if found.cramped else 1e-3) * slope or group.size > 1e-5 * slope:
-        return False
-    single = site.claim_eps > EPS or site.problem.noise > 1e3 * group.floor
-    for _ in range(4 if group.size else 0):
-        nudge = direction(site.problem.rng, site.x.size) * np.float64(1e-6 if single else 1e-10)
-        near = site.neighbour(site.x * (1 + nudge))
-        if near and norm(near.claim[group.where] - group.claim) >= 0.1 * group.size:
-            return True
-    return not group.size

@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
+import refnn
 from benchmarks import check_families, zoo
 from benchmarks.check_mixtures import mixture
 from gradcheck import check
+from gradcheck.cases import draw
 from gradcheck.numeric.tree import follow
+from gradcheck.subject import reference
 
 
 def twins(source, seed):
@@ -74,6 +77,54 @@ def test_a_function_that_is_constant_but_for_rounding_has_a_zero_gradient():
 
 def test_a_zero_claim_does_not_pass_when_f_is_swamped():
     assert check(lambda x: 1e20 + np.sin(x).sum(), np.zeros_like, np.ones(3)).verdict != "pass"
+
+
+def test_a_constant_f_may_be_rounded_so_no_finer_slope_is_judged():
+    def f(x):
+        return round(1e-9 * np.sin(x).sum(), 6)
+
+    x = np.ones(3)
+    assert check(f, lambda x: 1e-9 * np.cos(x), x).verdict == "inconclusive"
+    assert check(f, np.zeros_like, x).arrays[0].sharpness > 1e-9
+
+
+@pytest.mark.parametrize("factor", [1, 0])
+def test_a_pole_does_not_make_the_other_gradients_look_like_zero(factor):
+    network = refnn.Network(("tan",) * 5 + ("softmax",), "categorical_cross_entropy", lambd=0.7)
+    subject, sizes = reference(network), (5, 6, 4, 7, 5, 6, 3)
+    _, X, Y = draw(subject, sizes, 7, 154).arguments()
+
+    def grad(params):
+        grads = subject.gradients(params, X, Y)
+        return grads | {"dW3": factor * grads["dW3"]}
+
+    result = check(lambda p: subject.cost(p, X, Y), grad, refnn.initialise(sizes, seed=154))
+    W3 = result.arrays[4]
+    assert "is zero" not in W3.note
+    assert W3.verdict != ("fail" if factor else "pass")
+    assert "too rough" in result.reason or not factor
+
+
+@pytest.mark.parametrize("steps", [55, 65, 80])
+@pytest.mark.parametrize("seed", range(6))
+def test_chaos_neither_fails_a_right_gradient_nor_passes_a_truncated_one(steps, seed):
+    def logistic(r, cut=None):
+        x, slope = 0.3, 0.0
+        for step in range(steps):
+            x, slope = r * x * (1 - x), x * (1 - x) + r * (1 - 2 * x) * slope * (step != cut)
+        return x, slope
+
+    r = 3.9 + 0.05 * np.random.default_rng(seed).random()
+    for cut, untrue in ((None, "fail"), (steps // 2, "pass")):
+        result = check(lambda r: logistic(r)[0], lambda r, c=cut: logistic(r, c)[1], r, seed=seed)
+        assert result.verdict != untrue
+
+
+@pytest.mark.parametrize("seed", [483, 575, 1002, 1197])
+def test_a_pass_from_nearby_points_is_as_sharp_as_any_other(seed):
+    _, f, good, _, x, _ = mixture(np.random.default_rng([7, seed]))
+    for array in check(f, good, x, seed=seed).arrays:
+        assert not array.verdict or array.sharpness <= 0.25
 
 
 def test_a_function_that_does_not_repeat_is_inconclusive_and_says_so():
