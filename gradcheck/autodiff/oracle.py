@@ -17,7 +17,8 @@ from jax import lax
 from gradcheck.subject import Array, Masks, Params
 from gradcheck.textbook import Model
 
-_CURVES = {"sigmoid": 1, "tanh": 2, "tan": 3}  # all others are straight on each side of zero
+# Every activation of refnn's but the straight ones. These must share no code with refnn's.
+_CURVES = {"sigmoid": lax.logistic, "tanh": lax.tanh, "tan": lax.tan}
 _SMALL = 16  # widths and batch sizes up to this share a program
 _SMALL_DEPTH = 8
 # Compiling takes longer than all the runs together, so the optimiser is switched off.
@@ -112,12 +113,22 @@ def _padded(
         if l < L and masks and (mask := masks[l - 1]) is not None:
             factors[l - 1, : sizes[l], :m] = mask
         slot = l - 1 if l < L else later  # the output's activation comes after the padded layers
-        curves[slot] = _CURVES.get(name, 0)
-        leaks[slot] = {"relu": 0.0, "leaky_relu": model.leak}.get(name, 1.0)
+        curves[slot], leaks[slot] = _encoded(name, model.leak)
     units, examples = np.arange(width)[:, None] < sizes[-1], np.arange(batch)[None, :] < m
     X, Y = _grown(X, inputs, batch), _grown(Y, width, batch)
     Y_not = (1 - Y) * (model.loss == "binary_cross_entropy")
     return weights, _Data(X, Y, Y_not, curves, leaks, factors, units, examples)
+
+
+def _encoded(name: str, leak: float) -> tuple[int, float]:
+    """Return the arguments with which `_activate` is this activation. Softmax comes after it."""
+    if name in _CURVES:
+        return [*_CURVES].index(name) + 1, 1.0
+    leaks = {"relu": 0.0, "leaky_relu": leak, "identity": 1.0, "softmax": 1.0}
+    if name not in leaks:
+        msg = f"the oracle has no activation {name!r}; add it to `_CURVES` in {__name__}"
+        raise ValueError(msg)
+    return 0, leaks[name]
 
 
 def _bucket(n: int) -> int:
@@ -133,7 +144,7 @@ def _grown(array: Array, rows: int, columns: int) -> Array:
 
 def _activate(Z: Any, curve: Any, leak: Any) -> Any:
     straight = lax.select(Z > 0, Z, leak * Z)
-    return lax.select_n(curve, straight, lax.logistic(Z), lax.tanh(Z), lax.tan(Z))
+    return lax.select_n(curve, straight, *(g(Z) for g in _CURVES.values()))
 
 
 def _mean_loss(weights: _Weights, data: _Data, loss: str, output: str) -> Any:

@@ -1,7 +1,7 @@
 """Tell each layer's activation from the outputs of a forward pass.
 
 With positive weights and inputs every Z is positive, so no unit is dead, and ReLU, leaky ReLU and
-identity are one function. One such probe picks among four curves for each layer. One more, which
+identity are one function. One such probe picks among the curves for each layer. One more, which
 makes a single layer's Z negative, measures the slope of a straight layer below zero.
 """
 
@@ -13,11 +13,10 @@ import numpy as np
 import refnn
 from gradcheck.cases import Case, copied
 from gradcheck.subject import Array, Params
-from gradcheck.textbook.model import Model, forward, in_columns
+from gradcheck.textbook.model import STRAIGHT, Model, forward, in_columns
 
 Forward = Callable[[Params, Array], Array]
 
-_CURVES = ("identity", "sigmoid", "tanh", "tan")
 _MIXED_LAYERS = 6  # hidden layers past this one are taken to repeat it: the search grows as 4^L
 _TOLERANCE = 2e-6  # of the largest output: room for float32, and for an epsilon under a softmax
 
@@ -71,15 +70,16 @@ def _positive(case: Case, depth: int) -> tuple[Params, Array]:
 def _nearest_curves(columns: Params, x: Array, target: Array) -> tuple[str, ...]:
     """Run one example through every choice of curves at once, with a column for each choice."""
     depth = len(columns) // 2
+    curves = ["identity", *(name for name in refnn.ACTIVATIONS if name not in STRAIGHT)]
     choices: list[tuple[str, ...]] = [()]
     A = x
     for l in range(1, depth + 1):
         Z = columns[f"W{l}"] @ A + columns[f"b{l}"]
-        values = {name: refnn.ACTIVATIONS[name].function(Z) for name in _CURVES}
+        values = {name: refnn.ACTIVATIONS[name].function(Z) for name in curves}
         if l == depth:
             values["softmax"] = refnn.softmax(Z)
         if _MIXED_LAYERS < l < depth:
-            A = np.choose([_CURVES.index(choice[-1]) for choice in choices], list(values.values()))
+            A = np.choose([curves.index(choice[-1]) for choice in choices], list(values.values()))
             choices = [(*choice, choice[-1]) for choice in choices]
         else:
             A = np.hstack(list(values.values()))

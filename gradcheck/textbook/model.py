@@ -7,6 +7,8 @@ import numpy as np
 import refnn
 from gradcheck.subject import Array, Masks, Params
 
+STRAIGHT = ("identity", "relu", "leaky_relu")  # z above zero, and a multiple of z below
+
 
 @dataclass(frozen=True)
 class Model:
@@ -111,7 +113,7 @@ def rounding(
     for l in range(L, 0, -1):
         name, dZ = model.activations[l - 1], size[f"dZ{l}"]
         E_dZ = E_dA * slope[l] * size.get(f"D{l}", 1.0) + dZ
-        if name in ("sigmoid", "tanh", "tan", "softmax"):  # these slopes move with Z, and cancel
+        if name not in STRAIGHT:  # these slopes move with Z, and cancel
             E_dZ += dZ * (1 + 2 * size[f"A{l}"]) * E_Z[l]
             E_dZ += E_dA if l == L and model.loss != "squared_error" else size[f"dA{l}"]
         E_dW = E_dZ @ size[f"A{l - 1}"].T + dZ @ E_A[l - 1].T

@@ -56,6 +56,16 @@ def test_it_owes_nothing_to_refnn():
     np.testing.assert_allclose(alone["dW1"], textbook.gradients(MODEL, *CASE.arguments())["dW1"])
 
 
+@pytest.mark.parametrize("name", refnn.ACTIVATIONS)
+def test_every_activation_of_refnn_has_a_twin(name):
+    assert_agreement(Model((name, name, name), "squared_error"), *CASE.arguments())
+
+
+def test_an_activation_without_a_twin_is_refused_and_not_taken_for_the_identity():
+    with pytest.raises(ValueError, match="no activation 'softplus'"):
+        oracle.gradients(Model(("softplus", "tanh", "sigmoid")), *CASE.arguments())
+
+
 def test_the_callers_settings_neither_matter_nor_change():
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"), jax.debug_nans():
         assert_agreement(MODEL, *CASE.arguments())

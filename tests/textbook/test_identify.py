@@ -73,6 +73,12 @@ def test_right_but_unusual_code_is_recognised(name, changes):
     assert identified(RIGHT[name]) == replace(TANH, **changes)
 
 
+def test_an_activation_added_to_refnn_is_recognised(monkeypatch):
+    monkeypatch.setitem(refnn.ACTIVATIONS, "sine", refnn.Activation(np.sin, np.cos))
+    model = Model(("sine", "relu", "sigmoid"))
+    assert identified(behaving_like(model)) == model
+
+
 def test_float32_is_recognised():
     assert replace(identified(RIGHT["float32"]), coarseness=0) == TANH
 
