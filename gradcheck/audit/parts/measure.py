@@ -70,11 +70,11 @@ def measure(forms: Iterable[Calls]) -> Outcome:
 def _readings(calls: Calls) -> Iterator[Callable[[], Outcome]]:
     """Yield a check for each meaning that the backward function's arguments may have."""
     if label_of([*calls.given]):
-        yield lambda: _loss(calls)
+        yield partial(_loss, calls)
         return
     required = signature(getattr(calls.holder(), calls.part.backward.name))[0]
     if len(calls.values) > 1:
-        yield lambda: _layer(calls, "input")
+        yield partial(_layer, calls, "input")
         return
     if label_of(required) and not calls.part.is_slope:
         return  # it is fused with a loss that we do not know
@@ -82,9 +82,9 @@ def _readings(calls: Calls) -> Iterator[Callable[[], Outcome]]:
     points = all(is_seen(name, calls.first) or role(name) == "cache" for name in free)
     for sees in ("input", "output")[: 2 if len(free) > 1 or points or calls.part.is_slope else 1]:
         if len(free) > 1 or (free and not calls.part.is_slope) or role("".join(free)) == "grads":
-            yield lambda sees=sees: _layer(calls, sees)  # type: ignore[misc]
+            yield partial(_layer, calls, sees)
         if len(free) <= 1 and (points or calls.part.is_slope):
-            yield lambda sees=sees: _slope(calls, sees)  # type: ignore[misc]
+            yield partial(_slope, calls, sees)
 
 
 def _probe(calls: Calls) -> tuple[Array, Callable[[Params], float]]:
@@ -234,15 +234,9 @@ def _layer(calls: Calls, sees: str) -> Outcome:
         return {k: np.resize(array, values[k].shape) for k, array in arrays.items()}
 
     factors = _factors(f, claim, values)
-    through = factors[INPUT]
-    if len(values) == 1 and not (through and _near(through, 1)):
-        if parallel(responses[sources[INPUT]], G) and _squashes(calls):
-            return Outcome("fused")
-        if through and _near(1 / through, *G.shape, G.size):
-            return Outcome("unsure")  # a last layer may hold the 1/m of the whole network
-        unchanged = np.array_equal(calls.forward(values)[1], values[INPUT])
-        if (unchanged and through) or (not calls.part.layer and _is_affine(calls)):
-            return Outcome("unsure")  # it may be there to change the gradient, or to undo a scaling
+    if len(values) == 1:
+        if excuse := _excuse(calls, factors[INPUT], responses[sources[INPUT]], G):
+            return excuse
     elif None in factors.values() and _shares_its_slope(calls, claim, factors):
         return Outcome("unsure")
     if fault := next(_faults(calls, factors, updates=updates), None):
@@ -253,6 +247,20 @@ def _layer(calls: Calls, sees: str) -> Outcome:
     # Any other factor or sign may be put right by the loss, or by the update.
     first = next((factor for name, factor in factors.items() if name != INPUT and factor), 1.0)
     return Outcome("right" if _near(first, 1, 1 / M) or (updates and first > 0) else "unsure")
+
+
+def _excuse(calls: Calls, factor: float | None, claimed: Array, G: Array) -> Outcome | None:
+    """Return the outcome of a layer without parameters, if it may have reason to be off."""
+    if factor and _near(factor, 1):
+        return None
+    if parallel(claimed, G) and _squashes(calls):
+        return Outcome("fused")
+    if factor and _near(1 / factor, *G.shape, G.size):
+        return Outcome("unsure")  # a last layer may hold the 1/m of the whole network
+    unchanged = np.array_equal(calls.forward(calls.values)[1], calls.values[INPUT])
+    if (unchanged and factor) or (not calls.part.layer and _is_affine(calls)):
+        return Outcome("unsure")  # it may be there to change the gradient, or to undo a scaling
+    return None
 
 
 def _faults(
