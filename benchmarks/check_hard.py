@@ -4,20 +4,21 @@ from collections import Counter
 
 import numpy as np
 
-from benchmarks import check_families
+from benchmarks.check_families import FAMILIES
 from benchmarks.check_mixtures import mixture
 from benchmarks.check_report import write
 from benchmarks.check_zoo import LEGEND, section
 from gradcheck import check
 
 MIXTURES = 500
+STREAM = 2  # of seeds; take a new one whenever a fix has been made to a case from it
 
 
 def mixtures():
     """Return the targets for random mixtures, where nobody knows which cases are decidable."""
     counts = Counter()
     for seed in range(MIXTURES):
-        _, f, good, bad, x, wrong = mixture(np.random.default_rng([1, seed]))
+        _, f, good, bad, x, wrong = mixture(np.random.default_rng([STREAM, seed]))
         if not np.isfinite(f(x)):
             continue
         right, faulty = (check(f, grad, x, seed=seed) for grad in (good, bad))
@@ -38,7 +39,7 @@ def mixtures():
 
 def main() -> None:
     """Write the report."""
-    targets, body = section("Further families", check_families, peer_seeds=1)
+    targets, body = section("Further families", FAMILIES, peer_seeds=1)
     write(
         "check_hard",
         "Verdicts on further hard cases",

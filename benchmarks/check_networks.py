@@ -7,7 +7,7 @@ import numpy as np
 
 import refnn
 from benchmarks.check_report import table, write
-from benchmarks.zoo import Net, _cast
+from benchmarks.pairs import Net, cast
 from gradcheck import check
 from gradcheck.autodiff import oracle
 from gradcheck.textbook import Model
@@ -36,13 +36,13 @@ def draw(rng, precision):
     Y = rng.integers(0, 2, (sizes[-1], m)).astype(np.float32)
     if output == "softmax":
         Y = np.eye(sizes[-1])[:, rng.integers(0, sizes[-1], m)]
-    p = p if precision == "float64" else _cast(p, np.float32)
-    exact = oracle.gradients(model, _cast(p, float), X.astype(float), Y.astype(float))
+    p = p if precision == "float64" else cast(p, np.float32)
+    exact = oracle.gradients(model, cast(p, float), X.astype(float), Y.astype(float))
     network = model.network
     if precision == "float32 inside":
         activation = network.activation([*hidden, "tanh"][0])
         net = Net(X, Y, *(lambda z, g=g: g(z).astype(np.float32) for g in activation))
-        f, grad = (lambda p, g=g: g(_cast(p, np.float32)) for g in (net.loss, net.grad))
+        f, grad = (lambda p, g=g: g(cast(p, np.float32)) for g in (net.loss, net.grad))
         return f, grad, p, exact
 
     def cost(p):
@@ -93,7 +93,7 @@ def main(networks: int = NETWORKS) -> None:
         wrong = check(f, bad, p, seed=seed)
         counts[precision, "wrong", wrong.verdict] += 1
         array = wrong.arrays[[*p].index(key)]
-        error = np.linalg.norm(bad(_cast(p, float))[key] - exact[f"d{key}"])
+        error = np.linalg.norm(bad(cast(p, float))[key] - exact[f"d{key}"])
         size = 1 if "absolute" in array.note else np.linalg.norm(exact[f"d{key}"])
         missed = bool(array.verdict) and error > array.sharpness * size
         blamed = any(mismatch.path != (key,) for mismatch in wrong.mismatches)

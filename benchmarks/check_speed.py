@@ -8,8 +8,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.check_report import table, write
+from benchmarks.pairs import random_net
 from benchmarks.peers import torch_checker
-from benchmarks.zoo import _net
 from gradcheck import check
 
 SMALL, MEDIUM = (4, 5, 3, 1), (64, 96, 28, 1)
@@ -18,7 +18,7 @@ MILLION, TEN_MILLION = (784, 700, 640, 1), (2500, 2200, 2040, 1)
 
 def network(sizes, m, seed=0):
     """Return the cost, gradient and parameters of a ReLU network in float64."""
-    net, p = _net(np.random.default_rng(seed), sizes, "relu", m)
+    net, p = random_net(np.random.default_rng(seed), sizes, "relu", m)
     net = type(net)(net.data.astype(float), net.labels.astype(float), net.act, net.slope)
 
     def f(p):  # without the zoo's penalty term, which would make `f` look slower

@@ -5,9 +5,9 @@ from collections import Counter
 
 import torch
 
-from benchmarks import zoo
 from benchmarks.check_report import table, write
 from benchmarks.peers import PEERS
+from benchmarks.zoo import ZOO
 from gradcheck import check
 
 SEEDS = 20
@@ -74,7 +74,7 @@ def section(name, source, peer_seeds):
 
 def main() -> None:
     """Write the report."""
-    targets, body = section("The zoo", zoo, peer_seeds=SEEDS)
+    targets, body = section("The zoo", ZOO, peer_seeds=SEEDS)
     write("check_zoo", "Verdicts on the zoo", targets, LEGEND, *body)
 
 

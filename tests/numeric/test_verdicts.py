@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import refnn
-from benchmarks import check_families, zoo
+from benchmarks.check_families import FAMILIES
 from benchmarks.check_mixtures import mixture
+from benchmarks.zoo import ZOO
 from gradcheck import check
 from gradcheck.cases import draw
 from gradcheck.numeric.tree import follow
@@ -20,7 +21,7 @@ def twins(source, seed):
     ]
 
 
-@pytest.mark.parametrize(("right", "wrong"), twins(zoo, 0) + twins(check_families, 0))
+@pytest.mark.parametrize(("right", "wrong"), twins(ZOO, 0) + twins(FAMILIES, 0))
 def test_both_twins_get_the_true_verdict(right, wrong):
     for case, truth in ((right, "pass"), (wrong, "fail")):
         result = check(case.f, case.grad, case.x)
@@ -28,7 +29,7 @@ def test_both_twins_get_the_true_verdict(right, wrong):
         assert bool(result.mismatches) == (result.verdict == "fail")
 
 
-@pytest.mark.parametrize(("right", "wrong"), twins(zoo, 1))
+@pytest.mark.parametrize(("right", "wrong"), twins(ZOO, 1))
 def test_a_named_entry_is_one_where_the_twins_differ(right, wrong):
     for mismatch in check(wrong.f, wrong.grad, wrong.x).mismatches[:1]:
         good, bad = (np.array(follow(c.grad(c.x), c.x, mismatch.path)) for c in (right, wrong))
