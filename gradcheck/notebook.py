@@ -1,20 +1,15 @@
 """Audit the cells run so far in a Jupyter or Colab kernel."""
 
 import json
-import re
 import sys
-from difflib import SequenceMatcher
 from pathlib import Path
 
 from gradcheck.audit.hints import LEVELS
+from gradcheck.audit.load.history import current
 from gradcheck.audit.result import Audit, Hints
 from gradcheck.audit.run import audit
 from gradcheck.audit.settings import Settings
 from gradcheck.render import html, terminal
-
-_DEFINED = re.compile(r"^(?:def|class)\s+(\w+)", re.MULTILINE)
-_LOOP = re.compile(r"^(?:for|while)\b", re.MULTILINE)
-_SAME_CELL = 0.8  # the share of words that an edit to a cell leaves
 
 
 class NotebookAudit(Audit):
@@ -42,29 +37,7 @@ def audit_notebook(*, hints: Hints = "fix") -> NotebookAudit:
         msg = "audit_notebook() needs a running notebook; for a file, run `gradcheck audit PATH`"
         raise RuntimeError(msg)
     history = shell.history_manager.input_hist_raw[1:]
-    cells = [{"cell_type": "code", "source": text} for text in _current(history)]
+    cells = [{"cell_type": "code", "source": text} for text in current(history)]
     content = json.dumps({"cells": cells})
     result = audit(Path("notebook"), Settings(hints), content=content)
     return NotebookAudit(**vars(result))
-
-
-def _current(history: list[str]) -> list[str]:
-    """Blank each run of a cell that was edited and run again: its faults are in the past."""
-    current = list(history)
-    latest: list[str] = []
-    for index, text in reversed(list(enumerate(history))):
-        if not (_DEFINED.search(text) or _LOOP.search(text)):
-            continue
-        if any(_replaces(later, text) for later in latest):
-            current[index] = ""
-        else:
-            latest.append(text)
-    return current
-
-
-def _replaces(later: str, earlier: str) -> bool:
-    """The kernel does not record which cell a run came from, so go by what the two hold."""
-    if not {*_DEFINED.findall(earlier)} <= {*_DEFINED.findall(later)}:
-        return False
-    words = SequenceMatcher(None, earlier.split(), later.split(), autojunk=False)
-    return words.quick_ratio() >= _SAME_CELL and words.ratio() >= _SAME_CELL

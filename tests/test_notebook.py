@@ -8,10 +8,8 @@ import pytest
 from nbclient import NotebookClient
 
 import gradcheck
-from gradcheck.notebook import _current
 
 TUTORIAL = Path(__file__).parents[1] / "examples" / "tutorial.ipynb"
-LOOP = "for i in range(9):\n    A = f(W @ X + b)\n    dW = (A - Y) @ X.T\n    W = W {} rate * dW"
 AFTERWARDS = """before = parameters["W1"].copy()
 result = gradcheck.audit_notebook()
 print(result.verdict, bool(result), np.array_equal(before, parameters["W1"]))"""
@@ -44,16 +42,6 @@ def test_the_mended_network_passes_and_learns(outputs):
 
 def test_the_result_is_truthy_and_the_kernels_variables_are_untouched(outputs):
     assert outputs[7][0].text == "pass True True\n"
-
-
-def test_a_cell_that_was_edited_and_run_again_counts_once():
-    history = ["import numpy as np", LOOP.format("+"), "x = 1", LOOP.format("-")]
-    assert _current(history) == ["import numpy as np", "", "x = 1", LOOP.format("-")]
-
-
-def test_similar_cells_that_define_different_names_both_count():
-    history = [f"def {name}(W, X, Y):\n    {LOOP}" for name in ("plain", "regularised")]
-    assert _current(history) == history
 
 
 def test_outside_a_notebook_the_error_names_the_command():
