@@ -8,8 +8,8 @@ from gradcheck.audit.result import Lms, Student
 from gradcheck.classroom.entries import DAMAGE, Entry
 
 _CANVAS = re.compile(
-    r"(?:(?P<name>.*?)_)??(?:(?P<late>LATE|late)_)?(?:anon_(?P<anon>[A-Za-z0-9]+)|(?P<user>\d+))"
-    r"_(?:(?P<attachment>\d+)_(?P<file>.+)|(?:text|link)\.html)",
+    r"(?:(?P<name>.*?)_)??(?:(?P<late>LATE|late)_)?(?:anon_(?P<anon>[A-Za-z0-9]+)|(?P<user>[1-9]\d*))"
+    r"_(?:(?P<attachment>[1-9]\d*)_(?P<file>.+)|(?:text|link)\.html)",
     re.DOTALL | re.ASCII,
 )
 _REPEATED = re.compile(r"-(?:\d|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?=\.\w+\Z)")
@@ -95,7 +95,9 @@ def _is_canvas(matches: Sequence[re.Match[str]], total: int) -> bool:
     users = {_user(match) for match in matches}
     named = {(_user(match), match["name"]) for match in matches}
     attachments = {match["attachment"] for match in matches}
-    one_student = len(attachments) == len(matches) <= 8
+    one_student = len(attachments) == len(matches) <= 8 and all(
+        match["name"] or match["anon"] for match in matches
+    )
     return (
         2 * len(matches) >= total and len(named) == len(users) and (len(users) > 1 or one_student)
     )

@@ -59,6 +59,9 @@ def grade(
         say_protections()
         if found.ignored:
             remark(f"not submissions: {', '.join(found.ignored)}")
+        if len(found.handins) == 1 and not found.lms:
+            lone = found.handins[0].id
+            remark(f"{lone} is graded as one student; if it holds the class, give it as CLASS")
         advance = stack.enter_context(_progress(len(found.handins)))
         audits = grading.audits(found, task, workers=workers, advance=advance)
     unchecked = [audit.findings == (grading.UNCHECKED,) for audit in audits]

@@ -115,6 +115,12 @@ def test_names_that_look_like_canvas_by_chance_stay_apart(read, name):
     assert (found.lms, len(work)) == (None, 2)
 
 
+@pytest.mark.parametrize("name", ["2024_{}_hw.py", "hw3_2024_00{}_net.py"])
+def test_a_few_files_numbered_under_one_year_are_not_one_canvas_student(read, name):
+    found, work = read({name.format(number): "" for number in (1, 2)})
+    assert (found.lms, len(work)) == (None, 2)
+
+
 def test_every_moodle_layout_is_read_and_named_for_upload(read):
     found, work = read(
         {

@@ -119,6 +119,12 @@ def test_work_with_a_damaged_archive_can_fail_but_cannot_pass(tmp_path):
     assert "ann: hw.zip cannot be unpacked" in result.stdout
 
 
+def test_a_folder_that_holds_only_the_download_is_not_taken_for_a_student_in_silence(tmp_path):
+    source = folder(tmp_path / "downloads", {"submissions.zip": zipped(CANVAS)})
+    said = call("grade", source, "--out", tmp_path / "out").stderr
+    assert "submissions.zip is graded as one student" in said
+
+
 ASSIGNMENT = """title = "Week 2"
 hints = "place"
 network.loss = "binary_cross_entropy"
