@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,18 +27,19 @@ BENCHMARKS = (
     "classroom",
     "classroom_scale",
 )
+EVERY_CORE = ("-n", "auto", "--dist", "worksteal")
 PEERS = {"latency": ("otter", "otter-grader"), "classroom": ("nbgrader", "nbgrader")}
 
 
-def install(session: nox.Session, *groups: str) -> None:
-    session.install("-e", ".", *nox.project.dependency_groups(PROJECT, *groups))
+def install(session: nox.Session, *groups: str, pins: Sequence[str] = ()) -> None:
+    session.install("-e", ".", *pins, *nox.project.dependency_groups(PROJECT, *groups))
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests on every core, or give pytest the arguments after `--`."""
     install(session, "tests")
-    session.run("pytest", *(session.posargs or ["-n", "auto", "--dist", "worksteal"]))
+    session.run("pytest", *(session.posargs or EVERY_CORE))
 
 
 @nox.session
@@ -67,8 +69,8 @@ def bridges(session: nox.Session) -> None:
 def oldest(session: nox.Session) -> None:
     """Run the tests with the oldest version of each dependency that pyproject.toml allows."""
     pins = [need.replace(">=", "==") for need in PROJECT["project"]["dependencies"]]
-    session.install("-e", ".", *pins, *nox.project.dependency_groups(PROJECT, "tests"))
-    session.run("pytest", *(session.posargs or ["-n", "auto", "--dist", "worksteal"]))
+    install(session, "tests", pins=pins)
+    session.run("pytest", *(session.posargs or EVERY_CORE))
 
 
 @nox.session(reuse_venv=False)

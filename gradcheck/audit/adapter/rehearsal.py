@@ -1,7 +1,7 @@
 """Fill in an adapter by running its lines, and looking for the values that discovery saw."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -103,11 +103,13 @@ class Rehearsal:
         # The author's dict of gradients may hold more than was looked for.
         done = {k: body for k, body in bodies.items() if body.result != Body.result}
         wanted = {k: self.scope([*build, *b.lines], b.result)["result"] for k, b in done.items()}
-        for kind, body in done.items():
-            lines = _fewest(
-                body.lines, lambda rest, k=kind, b=body: hold(build, {k: replace(b, lines=rest)})
-            )
-            bodies[kind] = done[kind] = replace(body, lines=lines)
+
+        def shortened(kind: str, body: Body) -> Body:
+            lines = _fewest(body.lines, lambda rest: hold(build, {kind: replace(body, lines=rest)}))
+            return replace(body, lines=lines)
+
+        done = {kind: shortened(kind, body) for kind, body in done.items()}
+        bodies |= done
         build = (
             [*_fewest(setup, lambda rest: hold([*rest, *load], done)), *load]
             if done == bodies
@@ -280,7 +282,7 @@ def _dict(entries: dict[str, Any]) -> str:
     return "{\n" + "".join(f"    {key!r}: {text},\n" for key, text in entries.items()) + "}"
 
 
-def _fewest(lines: Sequence[str], suffice: Any) -> list[str]:
+def _fewest(lines: Sequence[str], suffice: Callable[[list[str]], bool]) -> list[str]:
     """Drop each line, from the last, that is not needed."""
     kept = list(lines)
     for position in reversed(range(len(kept))):
