@@ -11,7 +11,7 @@ from benchmarks.check_zoo import LEGEND, section
 from gradcheck import check
 
 MIXTURES = 500
-STREAM = 2  # of seeds; take a new one whenever a fix has been made to a case from it
+STREAM = 3  # of seeds; take a new one whenever a fix has been made to a case from it
 
 
 def mixtures():

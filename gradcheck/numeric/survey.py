@@ -203,7 +203,9 @@ def _conclude(group: Group, found: Evidence) -> Judgement:
         if not found.doubt:
             return Judgement(replace(unsure, verdict=Verdict.PASS), cramped)
     elif not found.doubt and is_zero(group, found.bound, cramped=found.cramped):
-        sharpness = max(found.sure, unseen_stair(group.site) / group.scale)
+        # Beyond its own scale any bounded function looks level, so longer steps add no sharpness.
+        rounding = group.floor / max(group.scale, 1.0)
+        sharpness = max(found.sure, rounding, unseen_stair(group.site) / group.scale)
         zero = replace(unsure, error=found.gap, sharpness=sharpness, note=ZERO)
         return Judgement(replace(zero, verdict=Verdict.PASS))
     if found.doubt:

@@ -80,6 +80,14 @@ def test_a_zero_claim_does_not_pass_when_f_is_swamped():
     assert check(lambda x: 1e20 + np.sin(x).sum(), np.zeros_like, np.ones(3)).verdict != "pass"
 
 
+def test_long_steps_over_a_bounded_term_do_not_sharpen_a_zero():
+    def f(p):
+        return np.sin(p[0]) + 3e-17 * np.sin(p[1])
+
+    _, faint = check(f, lambda p: [np.cos(p[0]), 0.0], [0.5, 0.1]).arrays
+    assert faint.sharpness > 3e-17
+
+
 def test_a_constant_f_may_be_rounded_so_no_finer_slope_is_judged():
     def f(x):
         return round(1e-9 * np.sin(x).sum(), 6)
