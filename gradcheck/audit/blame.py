@@ -3,6 +3,7 @@
 A wrong "fail" costs a student marks, so every doubt goes against us.
 """
 
+import ast
 import re
 
 from gradcheck.audit.bind.absent import Missing
@@ -23,8 +24,9 @@ _SLIPS = re.compile(
 _NOT_OURS_TO_SAY = re.compile(
     r"'(numpy\.\w+|list|tuple|int|float|zip)' object has no attribute '(?!shape'|T')"
     r"|'(list|tuple|zip)' object has no attribute"
-    r"|0-dimensional arrays|inhomogeneous|was removed|__format__|[Aa]bsent"
+    r"|0-dimensional arrays|was removed|__format__|[Aa]bsent"
 )
+_PRODUCT = re.compile(r"dot\(|matmul\(|@")
 _LEFT_BEHIND = ("m", "x", "y", "n_x", "n_y", "n_h", "rate")
 
 
@@ -62,17 +64,26 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
         expected = name in ("np", "numpy", "math") or role(name) in _LEFT_BEHIND
         return name in program.unbound(stack[-1][0]) and not expected
     # What a failed set-up leaves absent is a result of the error, and no cause.
-    if (supply.unfilled and error not in miss.survey.setup_errors[:1]) or _NOT_OURS_TO_SAY.search(
-        text
-    ):
+    if supply.unfilled and error not in miss.survey.setup_errors[:1]:
+        return False
+    # Old NumPy took ragged lists, but it never multiplied them as matrices.
+    source, number, _ = stack[-1]
+    ragged = "inhomogeneous" in text and not _PRODUCT.search(source.lines[number - 1].text)
+    if ragged or _NOT_OURS_TO_SAY.search(text):
         return False
     if _SLIPS.search(text) and not ("'float'" in text and stack[-1][0].python2):
         return True
+    if isinstance(error, ValueError | AssertionError) and supply.chose and miss.foreign:
+        return False  # a size that the code has written in, and that ours do not match
+    if ours and len(draft.block) > 1 and any(map(_repeats_an_argument, draft.block)):
+        return False
     if "params" in supply.chose and re.search("shape|dimension|size", text):
         return False
     if lost.certain or (lost.faithful and not ours and not supply.chose):
         return True
     if error in miss.survey.setup_errors or not miss.survey.products:
+        return False
+    if isinstance(error, AssertionError) and miss.told:
         return False
     if isinstance(error, UnboundLocalError):
         return not ours
@@ -82,3 +93,9 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
     alike = [m for m in lost.misses if m.runner.form.with_labels_of(form) == form]
     same = {m.runner.form.coding for m in alike if str(error_of(m)) == text}
     return len(same) > 1 or any(m.progress < miss.progress and m.survey.products for m in alike)
+
+
+def _repeats_an_argument(statement: ast.stmt) -> bool:
+    """Tell whether our driver gave one value for two arguments, and so misread one of them."""
+    given = [ast.unparse(a) for a in getattr(getattr(statement, "value", None), "args", ())]
+    return len(set(given)) < len(given)

@@ -35,7 +35,7 @@ def describe(judgement: Judgement, name: str, also: list[str]) -> Network:
     ]
     parts += [f"also with {', '.join(also)}"] if also else []
     assumed = []
-    if measure and measure.objective.function in network.figures:
+    if measure and not (measure.objective.own or measure.objective.loss):
         assumed.append("the cost is known by its name alone, so any one positive factor will do")
     elif measure and not measure.objective.own:
         assumed.append(

@@ -7,7 +7,8 @@ from typing import Any
 
 from gradcheck.audit import adapter
 from gradcheck.audit.bind.bound import Bound, bound
-from gradcheck.audit.bind.discover import Discovery, discover, variants
+from gradcheck.audit.bind.discover import Discovery, discover
+from gradcheck.audit.bind.options import variants
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.claims import Claim, Evidence

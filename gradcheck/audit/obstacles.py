@@ -9,7 +9,7 @@ from gradcheck.audit.bind.absent import Halted, Missing
 from gradcheck.audit.bind.discover import Discovery
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.search import Lost
-from gradcheck.audit.bind.wiring import Miss
+from gradcheck.audit.bind.wiring import Miss, Wiring
 from gradcheck.audit.blame import error_of, frames, is_authors
 from gradcheck.audit.load import Source
 from gradcheck.audit.result import Finding
@@ -41,6 +41,7 @@ def obstacles(found: Discovery) -> Iterator[Obstacle]:
     reasons = [
         reason for lost, reason in each if not found.wirings or _matters(found, lost, reason)
     ]
+    reasons += [Obstacle(finding) for finding in _never_updates(found)][:1]
     errors = [reason for reason in reasons if reason.finding.severity == "error"]
     if not found.wirings and not errors:
         errors = [Obstacle(finding) for finding in _unwritten(program)][:1]
@@ -89,6 +90,25 @@ def _matters(found: Discovery, lost: Lost, obstacle: Obstacle) -> bool:
     furthest = (miss.runner.form for miss in lost.misses if miss.progress == first.progress)
     working = {site.function for site in found.program.sites if site.node in covered} - {None}
     return finding.function in working and any((f.layout, f.coding) in sound for f in furthest)
+
+
+def _never_updates(found: Discovery) -> Iterator[Finding]:
+    """Yield the loops that hold the only update of the author's own driver, and take no lap."""
+    outline, sites = found.program.outline, found.program.sites
+    runs: list[Wiring | Miss] = [*found.wirings, *(lost.misses[0] for lost in found.lost)]
+    own = (run.survey for run in runs if run.runner.plan.draft.origin != "composed")
+    moving = [wiring.runner.plan.draft.block[0] for wiring in found.wirings if wiring.moves]
+    for site in (sites[s] for survey in own for s in survey.skipped - survey.entered):
+        loop = site.node
+        if not (found.wirings and loop.lineno and outline.closure(loop).updates):
+            continue
+        # A loop over a variable may be empty only because our data set is small.
+        laps = loop.iter if isinstance(loop, ast.For) else loop.test
+        fixed = outline.facts(laps).reads.keys() <= {"range"}
+        if all(fixed and step in ast.walk(loop) for step in moving):
+            message = "the loop that holds the update never runs"
+            finding = Finding("not-updated", "error" if fixed else "warning", message, "update")
+            yield located(finding, site.source, loop.lineno, site.function)
 
 
 def _is_backward(products: list[ast.AST]) -> bool:

@@ -1,7 +1,6 @@
 """Right programs pass and wrong ones fail. Each case is a small program with some text replaced."""
 
 import csv
-from pathlib import Path
 
 import pytest
 
@@ -9,15 +8,14 @@ from gradcheck.audit.decide import decide
 from gradcheck.audit.examine import examine
 from gradcheck.audit.load import read
 from gradcheck.audit.settings import Settings
+from tests.audit.programs import DATA, DRIVER, audited, each_case, written
 
-DATA = Path(__file__).parents[1] / "data"
 SAMPLES = list(
     csv.DictReader((DATA / "submissions/expected.tsv").read_text().splitlines(), delimiter="\t")
 )
 
 COST = "cost = -np.sum(Y * np.log(A2) + (1 - Y) * np.log(1 - A2)) / m"
 UPDATE = 'p[key] = p[key] - rate * grads["d" + key]'
-DRIVER = 'X, Y = load("absent.h5")\ntrain(X, Y)'
 NO_COST = {"        cost = compute_cost(A2, Y, p, lambd)\n": ""}
 DROPOUT = {
     "def forward(X, p):": "def forward(X, p, keep_prob):",
@@ -318,29 +316,7 @@ UNKNOWABLE = {
 }
 
 
-def audited(path, **options):
-    settings = Settings(hints="verdict", **options)
-    return decide("", examine(read(path), settings), Settings())
-
-
-def written(folder, program, edits):
-    text = (DATA / "programs" / f"{program}.py").read_text()
-    for old, new in edits.items():
-        assert old in text
-        text = text.replace(old, new)
-    (folder / "net.py").write_text(text)
-    return folder / "net.py"
-
-
-@pytest.mark.parametrize(
-    ("program", "edits", "verdict"),
-    [
-        pytest.param(program, edits, verdict, id=f"{verdict}: {program}, {name}")
-        for verdict, table in {"pass": RIGHT, "fail": WRONG, "inconclusive": UNKNOWABLE}.items()
-        for program, cases in table.items()
-        for name, edits in cases.items()
-    ],
-)
+@each_case({"pass": RIGHT, "fail": WRONG, "inconclusive": UNKNOWABLE})
 def test_a_program_gets_its_verdict(tmp_path, program, edits, verdict):
     audit = audited(written(tmp_path, program, edits))
     assert audit.verdict == verdict, audit.findings

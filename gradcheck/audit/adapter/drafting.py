@@ -12,7 +12,8 @@ from gradcheck.audit.adapter.sketch import Body, Sketch, written
 from gradcheck.audit.adapter.subjects import BLANK
 from gradcheck.audit.adapter.verdicts import judged
 from gradcheck.audit.bind.bound import bound
-from gradcheck.audit.bind.discover import Discovery, discover, executed, variants
+from gradcheck.audit.bind.discover import Discovery, discover, executed
+from gradcheck.audit.bind.options import variants
 from gradcheck.audit.bind.plans import Plan, drafts, plans
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import role

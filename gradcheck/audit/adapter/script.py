@@ -43,7 +43,7 @@ class Script:
 
     @cached_property
     def _supply(self) -> Supply:
-        return Supply(self.runner.form, *self.runner.form.draw(0), self.runner.options)
+        return self.runner.supply(*self.runner.form.draw(0))
 
     @cached_property
     def data(self) -> dict[str | None, str]:

@@ -47,7 +47,7 @@ class Bound:
     calls: the names of the functions that a step calls.
     other_labels: more labels to try, where one example can show only one.
     second_step: like `subject.step`, for a step that follows another.
-    figures: what is called a cost, where there is none made of logarithms or squares.
+    figures: finds what is called a cost, where there is none made of logarithms or squares.
     """
 
     subject: Subject
@@ -65,7 +65,7 @@ class Bound:
     other_labels: tuple[Array, ...] = ()
     second_step: Callable[[Params, Array, Array], Params] | None = None
     wiring: Wiring | None = None
-    figures: tuple[CostFunction, ...] = ()
+    figures: Callable[[], tuple[CostFunction, ...]] = tuple
 
 
 @dataclass(eq=False)
@@ -234,7 +234,7 @@ def bound(wiring: Wiring) -> Bound:
         wiring.other_labels,
         calls.second_step if wiring.moves and whole else None,
         wiring,
-        () if costs else tuple(partial(calls.cost, cost) for cost in named_costs(probe)),
+        lambda: () if costs else tuple(partial(calls.cost, cost) for cost in named_costs(probe)),
     )
 
 

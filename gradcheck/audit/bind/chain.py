@@ -18,6 +18,7 @@ from gradcheck.subject import Array
 Index = NDArray[np.intp]
 OWN = "own"  # an activation that is not in the textbook
 _HIDDEN = ("sigmoid", "tanh", "relu", "identity")
+_CURVES = [name for name in refnn.ACTIVATIONS if name != "leaky_relu"]
 
 
 class Seen:
@@ -218,7 +219,7 @@ def explained(layer: Layer, A: Array) -> Layer:
     scale = np.median(A[kept & ~below] / Z[kept & ~below]) if (kept & ~below).any() else 1.0
     leak = float(f"{(A[below] / Z[below])[0] / scale:.10g}") if below.any() else 0.01
     leaky = replace(layer, A=np.where(Z > 0, Z, leak * Z), activation="leaky_relu", leak=leak)
-    for named in (*textbook_activations(layer, (*_HIDDEN, "tan")), leaky):
+    for named in (*textbook_activations(layer, _CURVES), leaky):
         assert named.A is not None
         ratios = A[kept] / named.A[kept]
         if (

@@ -10,6 +10,7 @@ from functools import lru_cache
 from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.outline import Definition, Outline
 from gradcheck.audit.bind.roles import Role, role
+from gradcheck.audit.bind.usage import is_sequence
 from gradcheck.audit.load import Source
 
 _BACKWARD = re.compile(r"(?i)back|grad|propagate$|bprop|bp$|deriv")
@@ -19,6 +20,7 @@ _PER_ARRAY = re.compile(r"(.+_|d)[Wwb]\d")
 _INITIAL = re.compile(r"(?i)reset|init|build|create|make|setup|compile|rand")
 _UPDATE = re.compile(r"(?i)update|step|descen|apply")
 _ASIDE = re.compile(r"(?i)check|test|numeric|approx|plot|predict|accura|evaluat")
+_SLOPE = re.compile(r"(?i)deriv|prime|grad|back|diff|^d_?(?=sig|tanh|relu|act)|_d(er)?$")
 _PASSED: tuple[Role | None, ...] = ("params", "cache", "output", "grads", None)
 _OPTIONS = ("penalty", "keep", "drop")
 
@@ -63,6 +65,14 @@ def drivers(
                 written.add(text)
                 setup, block = ("\n".join(lines) for lines in (script.setup, script.block))
                 yield goal.node, parsed(setup), parsed(block)
+
+
+def differentiates(outline: Outline, name: str) -> bool:
+    """Tell whether a function of this name may compute gradients."""
+    functions = (
+        d for d in outline.definitions.get(name, ()) if isinstance(d.node, ast.FunctionDef)
+    )
+    return not _ASIDE.search(name) and any(_may_differentiate(outline, d) for d in functions)
 
 
 def _is_final(outline: Outline, method: Definition) -> bool:
@@ -248,13 +258,20 @@ class _Script:
 
     def _arguments(self, definition: Definition, *, sizes: bool = False) -> list[str] | None:
         required = self._required(definition)
-        optional = [n for n in definition.parameters[len(required) :] if role(n) in ("x", "y")]
+        defaults = zip(
+            definition.parameters[len(required) :], definition.node.args.defaults, strict=False
+        )
+        unset = (name for name, value in defaults if not getattr(value, "value", None))
+        optional = [name for name in unset if role(name) in ("x", "y")]
         guessed = {n: f"{size}_" for n, size in _widths(required).items()} if sizes else {}
+        for name in required if sizes else ():
+            if role(name) == "n_x" and is_sequence(definition.node, name):
+                guessed[name] = "sizes_"
         if definition is self.goal and not sizes and self.outline.trains(definition.node):
             guessed = _data([name for name in required if name.lower() not in self.bound])
         arguments = []
         for name in required + optional:
-            found = guessed[name] if name in guessed else self._value(name)
+            found = guessed[name] if name in guessed else self._value(name, required)
             if words := self.outline.words.get(name):  # the rest are tried as options
                 found = repr(words[0])
             if (
@@ -273,8 +290,15 @@ class _Script:
             arguments.append(f"{name}={found}" if name in optional else found)
         return arguments
 
-    def _value(self, name: str) -> str | None:
+    def _value(self, name: str, among: list[str]) -> str | None:
         meant = role(name)
+        # An earlier function's `y` is its prediction, but a lone `y` here is the labels.
+        labels = [other for other in among if role(other) == "y"]
+        result = meant == "x" or (meant == "y" and name != min(labels, key=len, default=name))
+        if result and name.lower() in self.bound:
+            return self.bound[name.lower()]
+        if name.lower() not in self.bound and (own := self._activation(name)):
+            return own
         if meant == "pairs" and any(role(other) == "y" for other in self.goal.parameters):
             return "X"
         if meant in ("x", "y", "pairs"):
@@ -297,6 +321,21 @@ class _Script:
             return f"{name}_"
         return None if meant in _PASSED else f"{name}_"
 
+    def _activation(self, name: str) -> str | None:
+        """Return one of the author's own activations, or its slope, for an argument that is one."""
+        if not re.search(r"(?i)activation(?!s|_?(cache|val))|^act_?f|nonlin", name):
+            return None
+        in_sight = {
+            n
+            for s in self.outline.statements(self.goal.source)
+            for n in self.outline.facts(s).binds
+        }
+        for kind in ("sigmoid", "tanh", "relu")[self.rank :]:
+            for own in sorted(in_sight & self.outline.definitions.keys(), key=len):
+                if kind in own.lower() and bool(_SLOPE.search(own)) == bool(_SLOPE.search(name)):
+                    return f"{own}()" if self.outline.is_class(own) else own
+        return None
+
     def _call(self, definition: Definition, into: list[str], *, sizes: bool = False) -> bool:
         arguments = self._arguments(definition, sizes=sizes)
         if arguments is None:
@@ -312,7 +351,8 @@ class _Script:
             if meant == "params" and len(names) == 1:
                 variable = self.roles.get("params", variable)
             targets.append(variable)
-            self.bound |= {name.lower(): variable} if name else {}
+            overwritten = role(name) == "x" and name in definition.parameters
+            self.bound |= {name.lower(): variable} if name and not overwritten else {}
             if meant and not (meant == "params" and re.search(r"\d|^[wWb]$", name)):
                 self.roles[meant] = variable
         owner = definition.owner

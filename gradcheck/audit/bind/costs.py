@@ -1,6 +1,7 @@
 """Find the author's cost by data flow: nudge a logarithm or a square, and see what follows."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,12 @@ from gradcheck.audit.bind.chain import Seen
 from gradcheck.audit.bind.instrument import Site, callee
 from gradcheck.audit.bind.monitor import Event
 from gradcheck.audit.bind.output import Output
-from gradcheck.audit.bind.probe import Probe, place
+from gradcheck.audit.bind.probe import Place, Probe, place
 from gradcheck.audit.bind.roles import words
 from gradcheck.audit.bind.trial import Trial
 from gradcheck.subject import Array
 
-_COST = re.compile(r"cost|loss|objective|^j($|_)")
+_COST = re.compile(r"cost|loss|objective|entropy|^j($|_)")
 _BOOKKEEPING = re.compile(r"(?i)prev|old|last|best|min(?!i)|smooth|diff|delta|change|running|ema")
 
 
@@ -78,8 +79,8 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
             # What is worked out for each example or unit in turn is only a term of the cost.
             turns = min(count for count in (m, n, 10**9) if count > 2)
             total = [e for e in moved if not e.event.visit + 1 < base.visits[e.event.site] >= turns]
-            whole = _chosen(total, logarithmic=logarithmic)
-            if found := whole or _chosen(moved, logarithmic=logarithmic):
+            whole = _chosen(total, plain, logarithmic=logarithmic)
+            if found := whole or _chosen(moved, plain, logarithmic=logarithmic):
                 event, scales = found
                 visits = [e for e in base.events if (e.site, e.path) == (event.site, event.path)]
                 back = sum(visit.visit >= event.visit for visit in visits)
@@ -170,7 +171,8 @@ def _seeds(
                 place(event) not in known or place(event) in probe.on_parameters
             )
         elif tag in ("square", "product") and (squares.has(value) | squares.has(value**2)).all():
-            fits = bool(value.any()) and (tag == "square" or value.size == 1)
+            labelled = place(event) not in known or place(event) in probe.on_labels
+            fits = labelled and bool(value.any()) and (tag == "square" or value.size == 1)
         else:  # a square of something else, unless it is the square of a gradient
             shaped = value.size > 1 and value.size not in {each.size for each in probe.values}
             fits = tag == "square" and shaped and place(event) in probe.on_labels
@@ -179,7 +181,9 @@ def _seeds(
             yield event
 
 
-def _chosen(moved: list[_Moved], *, logarithmic: bool) -> tuple[Event, tuple[float, ...]] | None:
+def _chosen(
+    moved: list[_Moved], in_step: set[Place], *, logarithmic: bool
+) -> tuple[Event, tuple[float, ...]] | None:
     """Pick the cost among what followed a nudge, and the multiples of it that count too."""
     node = moved[0].site.node if moved else None
     rooted = isinstance(node, ast.Call) and callee(node) == "norm"
@@ -198,10 +202,26 @@ def _chosen(moved: list[_Moved], *, logarithmic: bool) -> tuple[Event, tuple[flo
     named = [each for each in scalars if _is_called_cost(each.site)]
     stated = [each for each in scalars if each.site.kind != "part"]
     cost = (named or returned or stated or scalars)[-1]
+    if place(cost.event) not in in_step:  # an epoch's average says less than the step's own cost
+        own = (
+            each for each in named if place(each.event) in in_step and _in_proportion(each, cost)
+        )
+        cost = [cost, *own][-1]
+    for each in returned:  # a sum of logarithms gets its minus on the way out
+        if each.site.function == cost.site.function and each.change * cost.change < 0:
+            cost = each
     if rooted and not (named or returned):
         return cost.event, ()
     others = (cost, *returned[:1], scalars[-1], *stated[-1:])
     return cost.event, tuple({abs(other.change / cost.change): None for other in others})
+
+
+def _in_proportion(one: _Moved, other: _Moved) -> bool:
+    """Tell whether one figure is a positive multiple of the other."""
+    factor = one.change / other.change
+    return factor > 0 and math.isclose(
+        one.event.value.item(), factor * other.event.value.item(), rel_tol=1e-6
+    )
 
 
 def _is_called_cost(site: Site) -> bool:

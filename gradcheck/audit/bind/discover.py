@@ -3,24 +3,19 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.instrument import callee, last_name
-from gradcheck.audit.bind.monitor import passed_through
+from gradcheck.audit.bind.narrow import late_crash
 from gradcheck.audit.bind.outline import DEFINITIONS
-from gradcheck.audit.bind.plans import Draft, Plan, drafts, plans
+from gradcheck.audit.bind.plans import Draft, Plan, drafts, last_resorts, plans, redefined
 from gradcheck.audit.bind.program import Program
-from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.search import Lost, search
-from gradcheck.audit.bind.wiring import Miss, Wiring
+from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.load import Source
 
 _MOST_NETWORKS, _MOST_SEARCHES = 12, 40
-_ABOUT_SHAPES = re.compile("shape|dimension")
-_SWITCHED_ON = {"penalty": 0.625, "keep": 0.6875, "drop": 0.3125}  # unlike any author's own setting
+_NUMBER = re.compile(r"\b\d[\d.e-]*")
 
 
 @dataclass
@@ -53,18 +48,34 @@ def executed(wiring: Wiring) -> set[ast.AST]:
 
 def discover(program: Program, seed: int) -> Discovery:
     """Wire the submission's own drivers, and then whatever gradient code they leave unrun."""
-    found, outline = Discovery(program), program.outline
+    found = Discovery(program)
+    sources = sorted(program.submission.sources, key=lambda s: not _has_driver(program, s))
+    _wire_all(found, (d for s in sources for d in drafts(program, s, found.leaves_unrun)), seed)
+    # What follows may not be meant as a step at all, so only success says anything.
+    other = Discovery(program, [wiring for wiring in found.wirings if wiring.met])
+    if other.wirings:
+        extras = (d for s in sources for d in redefined(program, s, found.leaves_unrun))
+    else:
+        extras = (d for s in sources for d in last_resorts(program, s))
+    _wire_all(other, extras, seed)
+    for wiring in other.wirings:
+        sound = wiring.chain and (wiring.met or not (found.wirings or found.lost))
+        if sound and wiring not in found.wirings:
+            _add(found, wiring)
+    return found
+
+
+def _wire_all(found: Discovery, candidates: Iterator[Draft], seed: int) -> None:
+    """Search each draft that would run something new."""
+    program = found.program
     done: set[Draft] = set()
     habits: set[str] = set()
     searches = 0
-    sources = sorted(program.submission.sources, key=lambda s: not _has_driver(program, s))
-    for draft in (
-        draft for source in sources for draft in drafts(program, source, found.leaves_unrun)
-    ):
+    for draft in candidates:
         covered = found.covered(weak=False)
         if done.intersection(draft.within) or not _is_worth_composing(found, draft):
             continue
-        facts = outline.closure(*draft.block)
+        facts = program.outline.closure(*draft.block)
         novel = not covered.issuperset(facts.products)
         if not novel and covered.isdisjoint(facts.updates):
             continue
@@ -72,39 +83,29 @@ def discover(program: Program, seed: int) -> Discovery:
         for plan in plans(program, draft):
             if searches >= _MOST_SEARCHES or not (novel or _habits(program, plan) - habits):
                 break
+            if any(
+                _but_for_numbers(plan, wiring.runner.plan) for wiring in found.wirings if wiring.met
+            ):
+                break
             searches += 1
             results.append(result := search(program, plan, seed, 150 if searches < 5 else 70))
             if isinstance(result, Wiring) and result.met:
                 done.add(draft)
                 habits |= _habits(program, plan)
                 break
-        if wirings := [result for result in results if isinstance(result, Wiring)]:
-            _add(found, best := max(wirings, key=lambda wiring: wiring.quality))
-            if _crashes_late(best, miss := Miss(best.runner, best.survey, 0)):
-                found.lost.append(Lost([miss], faithful=False, certain=True))
-        elif lost := [result for result in results if isinstance(result, Lost)]:
-            found.lost.append(max(lost, key=lambda each: each.misses[0].progress))
+        _keep(found, results, seed)
         if len(found.wirings) >= _MOST_NETWORKS:
-            break
-    return found
+            return
 
 
-def _crashes_late(wiring: Wiring, miss: Miss) -> bool:
-    """Tell whether a step is taken, and then cost or update raise what no choice of sizes would."""
-    error = wiring.survey.error
-    if not wiring.met or not isinstance(error, NameError | np.exceptions.AxisError | KeyError):
-        return False
-    if isinstance(error, KeyError) and miss.in_update:
-        return True
-    frame, _ = passed_through(error)[-1]
-    plan = wiring.runner.plan
-    labels = {
-        n
-        for node in plan.draft.block
-        for n in wiring.runner.program.outline.facts(node).reads
-        if role(n) == "y"
-    }
-    return role(frame.f_code.co_name) == "cost" and labels <= plan.data.keys()
+def _keep(found: Discovery, results: list[Wiring | Lost], seed: int) -> None:
+    """Keep the best wiring of a draft, or else the plan that got furthest."""
+    if wirings := [result for result in results if isinstance(result, Wiring)]:
+        _add(found, best := max(wirings, key=lambda wiring: wiring.quality))
+        if miss := late_crash(best, seed):
+            found.lost.append(Lost([miss], certain=True))
+    elif lost := [result for result in results if isinstance(result, Lost)]:
+        found.lost.append(max(lost, key=lambda each: each.misses[0].progress))
 
 
 def _has_driver(program: Program, source: Source) -> bool:
@@ -122,6 +123,17 @@ def _is_worth_composing(found: Discovery, draft: Draft) -> bool:
         return False
     driven = any(w.met and w.runner.plan.draft.origin != "composed" for w in found.wirings)
     return not driven or found.program.outline.trains(draft.goal)
+
+
+def _but_for_numbers(plan: Plan, other: Plan) -> bool:
+    """Tell whether two plans make the same call, and differ only in sizes or rates."""
+
+    def words(each: Plan) -> list[object]:
+        nodes = (*each.setup, *each.draft.block)
+        return [n if isinstance(n, DEFINITIONS) else _NUMBER.sub("", ast.unparse(n)) for n in nodes]
+
+    calls = plan.draft.origin == other.draft.origin == "call"
+    return calls and plan.draft.name == other.draft.name and words(plan) == words(other)
 
 
 def _habits(program: Program, plan: Plan) -> set[str]:
@@ -154,59 +166,3 @@ def _add(found: Discovery, wiring: Wiring) -> None:
 
 def _layers(wiring: Wiring) -> object:
     return wiring.chain and [layer.activation for layer in wiring.chain.layers]
-
-
-def variants(found: Discovery, wiring: Wiring, seed: int) -> Iterator[tuple[str, str, Wiring]]:
-    """Yield the key, a description and the wiring of each option that the step offers.
-
-    A penalty or dropout that crashes joins the paths that were lost.
-    """
-    assert wiring.survey.supply is not None
-    offered = wiring.survey.supply.offered
-    changes: list[tuple[str, object]] = [
-        (key, value) for key, value in _SWITCHED_ON.items() if key in offered
-    ]
-    for word in offered.keys() - {*_SWITCHED_ON, "rate"}:
-        changes += [(word, other) for other in _alternatives(wiring, word)]
-    for key, value in sorted(changes, key=str)[:12]:
-        other = wire(replace(wiring.runner, options={**wiring.runner.options, key: value}), seed)
-        if isinstance(other, Miss):
-            error = other.survey.error
-            # An assertion or a `raise` is the author saying that the option does not apply.
-            broken = isinstance(error, NameError | LookupError | TypeError) or _ABOUT_SHAPES.search(
-                str(error)
-            )
-            if key in _SWITCHED_ON and broken and not isinstance(error, AssertionError):
-                found.lost.append(Lost([other], faithful=False, certain=True))
-        elif other.quality >= wiring.quality and _is_apt(wiring, other):
-            yield key, f"{offered[key]}={value!r}", replace(other, faithful=wiring.faithful)
-
-
-def _alternatives(wiring: Wiring, word: str) -> list[str]:
-    """Return the other words that the code compares with whatever it compares with `word`."""
-    groups = wiring.runner.program.outline.words.values()
-    return sorted({other for words in groups if word in words for other in words} - {word})
-
-
-def _is_apt(base: Wiring, other: Wiring) -> bool:
-    """A loss and an output activation go together, and softmax is for the output alone."""
-    if "softmax" in other.runner.options.values():
-        return False
-    if [cost.site for cost in base.costs] != [cost.site for cost in other.costs] or _logs(
-        base
-    ) != _logs(other):
-        fused = base.chain and base.chain.layers[-1].activation == "softmax"
-        named = any(isinstance(value, str) for value in other.runner.options.values())
-        if named and (fused or any(cost.logarithmic for cost in other.costs)):
-            return False
-    if not base.chain or not other.chain:
-        return bool(base.chain) == bool(other.chain)
-    *hidden, last = base.chain.layers
-    alike = all(layer.activation == last.activation for layer in hidden) and bool(hidden)
-    squared = not any(cost.logarithmic for cost in base.costs)
-    return other.chain.layers[-1].activation == last.activation or (alike and squared)
-
-
-def _logs(wiring: Wiring) -> set[int]:
-    sites = wiring.runner.program.sites
-    return {site for site in wiring.probe.trial.visits if sites[site].tag == "log"}

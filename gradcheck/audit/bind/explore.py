@@ -43,13 +43,21 @@ def wire(runner: Runner, seed: int) -> Wiring | Miss:
             continue
         if found and found.moves and not (found.probe.trial.error and not _all_move(found)):
             return found
-        if found and watched.laps > max(runner.form.m, 50) and found.gradients and found.met:
+        endless = found and found.met and watched.laps > max(runner.form.m, 50)
+        if found and endless and (found.gradients or _stores(found)):
             return replace(found, moves=True)  # it is a training loop, which learns nothing
         outermost = watched.site == next(iter(survey.rounds))
         fallback = found if found and outermost and not survey.error else fallback
     if fallback and fallback.gradients:
         return fallback
     return replace(miss, idle=not (survey.error or miss.n_y))
+
+
+def _stores(wiring: Wiring) -> bool:
+    """Tell whether the step writes every parameter back as it was."""
+    probe = wiring.probe
+    stored = {e.value.tobytes() for e in probe.trial.events if probe.site(e).kind == "store"}
+    return all(value.tobytes() in stored for value in probe.values)
 
 
 def _all_move(wiring: Wiring) -> bool:

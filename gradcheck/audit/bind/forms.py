@@ -11,7 +11,7 @@ from gradcheck.subject import Array
 
 Layout = Literal["rows", "columns", "single", "stack", "row-stack", "images"]
 Coding = Literal["matrix", "flat", "upright", "flat-1", "upright-1", "rows", "columns"]
-Packing = Literal["pairs", "tuple", "table"]
+Packing = Literal["pairs", "tuple", "table", "label-first"]
 
 LAYOUTS: dict[Layout, str] = {
     "rows": "examples in rows",
@@ -86,8 +86,8 @@ class Form:
         x, y = self.inputs(X), self.labels(Y)
         if self.packing == "tuple" or self.layout == "single":
             return x, y
-        if self.packing == "table":
-            rows = zip(x, y, strict=False)
+        if self.packing != "pairs":
+            rows = zip(*((x, y) if self.packing == "table" else (y, x)), strict=False)
             table = [[*np.ravel(a).tolist(), *np.ravel(b).tolist()] for a, b in rows]
             return table if self.lists else np.array(table)
         return list(zip(x, y, strict=False))

@@ -16,6 +16,7 @@ from gradcheck.audit.bind.state import as_array
 from gradcheck.audit.bind.wiring import Miss
 
 _BATCHES = (11, 13, 14, 17, 19, 23)  # each holds all of ten classes
+_BATCH = re.compile(r"(?i)(?:batch\w* ?= ?|range\((?:0, ?)?|(?:shape\[\d]|len\(\w+\)) ?//? ?)(\d+)")
 _N_X = 6
 _DEPTHS = ((5, 4), (5,), (), (5, 4, 8), (5, 5))
 _LAYOUTS: tuple[Layout, ...] = get_args(Layout)
@@ -89,12 +90,17 @@ def batched(form: Form, m: int) -> Iterator[Form]:
         yield replace(form, layout=layout, coding=coding, m=m)
 
 
+def recoded(form: Form) -> Iterator[Form]:
+    """Yield the same data under every other coding of its labels."""
+    return (replace(form, coding=coding) for coding in _CODINGS if coding != form.coding)
+
+
 def neighbours(miss: Miss) -> Iterator[Form]:
     """Yield forms that differ in one respect, starting with the likeliest cause of the miss."""
     form, survey = miss.runner.form, miss.survey
     chosen = survey.supply.chose if survey.supply else set()
     error = str(survey.error or next(iter(survey.setup_errors), ""))
-    told = [int(n) for n in re.findall(r"\d+", error)[:8] if int(n) > 1]
+    told = miss.told
     slots = [slot for watched in list(survey.rounds.values())[:2] for slot in watched.slots]
     numbers = [
         slot.held
@@ -102,7 +108,7 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         if type(slot.held) is int and role(slot.name) not in ("epochs", "seed", "index")
     ]
     text = miss.runner.plan.draft.source.text
-    written = [int(n) for n in re.findall(r"(?i)(?:batch\w* ?= ?|range\((?:0, ?)?)(\d+)", text)]
+    written = [int(n) for n in _BATCH.findall(text)]
     written = [n for n in written if form.m < n <= 512]
     shapes = [slot.value.shape for slot in slots if slot.value.ndim == 2]
     shapes = [shape for shape in shapes if form.m not in shape or form.m == 1] or shapes
@@ -118,7 +124,14 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     )
     # One feature lets much through that a second would stop.
     n_xs = [n for n in n_xs if n > 1 or n == form.n_x or not survey.products]
-    n_ys = _some([*miss.n_y, *[3] * ("n_y" in chosen), *sorted(last), form.n_y, 3, *told, 1, 2], 5)
+    # Under a softmax one output is always 1, and hides that the code takes any number of classes.
+    more = [3] * (form.n_y == 1 and 1 in miss.n_y)
+    more += [n for n in miss.foreign if n <= 64 and (survey.products or not wanted)][:1]
+    n_ys = _some(
+        [*more, *miss.n_y, *[3] * ("n_y" in chosen), *sorted(last), form.n_y, 3, *told, 1, 2], 5
+    )
+    if chosen & {"n_h", "sizes"}:  # an output as wide as a layer of ours fits by chance
+        n_ys = [n for n in n_ys if n not in form.hidden or n in miss.n_y[:1]]
 
     def inputs() -> Iterator[Form]:
         if "n_x" in chosen:
@@ -131,12 +144,14 @@ def neighbours(miss: Miss) -> Iterator[Form]:
             yield replace(form, layout=layout, n_x=n_x, m=1)
 
     def labels() -> Iterator[Form]:
-        for some, codings in ((n_ys[:1], _CODINGS), (n_ys[:3], _CODINGS[:2]), (n_ys, _CODINGS)):
+        every = (form.coding, *(coding for coding in _CODINGS if coding != form.coding))
+        for some, codings in ((n_ys[:1], every), (n_ys[:3], _CODINGS[:2]), (n_ys, every)):
             for n_y, coding in itertools.product(some, codings):
                 if n_y != form.m or n_y == 1:  # square labels fit either way round
                     yield replace(form, n_y=n_y, coding=coding)
 
     def rest() -> Iterator[Form]:
+        yield replace(form, layout="single", m=1)
         if form.layout == "rows":  # what goes in one example at a time is often a column
             yield from (replace(form, layout=layout) for layout in ("stack", "row-stack"))
         if "sizes" in chosen:
@@ -151,14 +166,15 @@ def neighbours(miss: Miss) -> Iterator[Form]:
 
     first_of_all = [replace(form, m=m) for m in _some([1, *written], 3) if miss.idle]
     first_of_all[:0] = [replace(form, halved=True)] if miss.idle and not survey.products else []
-    if "pairs" in miss.runner.plan.data.values() and not survey.products and form.layout == "rows":
+    if survey.supply and survey.supply.paired and not survey.products and form.layout == "rows":
         first_of_all += [replace(form, packing="table"), replace(form, packing="tuple")]
-        first_of_all += [replace(form, packing="table", coding="flat", n_y=2, lists=True)]
-    likely, unlikely = (
-        (labels(), inputs()) if survey.products and not wanted else (inputs(), labels())
-    )
-    if miss.n_y and not wanted:
-        likely, unlikely = labels(), inputs()
+        table = replace(form, packing="table", coding="flat", n_y=2, lists=True)
+        labelled = replace(table, packing="label-first", n_y=1)
+        first_of_all += [table, labelled, replace(labelled, lists=False)]
+    if form.packing in ("table", "label-first") and survey.products and not wanted:
+        first_of_all += [replace(form, packing=end) for end in ("table", "label-first")]
+    late = (survey.products and (miss.foreign or not wanted)) or (miss.n_y and not wanted)
+    likely, unlikely = (labels(), inputs()) if late else (inputs(), labels())
     few = itertools.islice
     return itertools.chain(
         first_of_all, few(likely, 11), few(unlikely, 6), rest(), likely, unlikely

@@ -4,6 +4,7 @@ The hooks are the `_gc_*` names that `monitor.Monitor` supplies. The author's tr
 """
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, cast
 
@@ -67,7 +68,9 @@ def tag(node: ast.AST) -> Tag | None:
         coin = any(isinstance(a, ast.List) or getattr(a, "value", 0) == 2 for a in node.args[:2])
         return None if coin and _TAGS.get(callee(node)) == "draw" else _TAGS.get(callee(node))
     if isinstance(node, ast.BinOp):
-        if isinstance(node.op, ast.MatMult):
+        transposed = "T" in (getattr(node.left, "attr", ""), getattr(node.right, "attr", ""))
+        # With a transpose, `*` is an outer product, or that of `np.matrix`.
+        if isinstance(node.op, ast.MatMult) or (transposed and isinstance(node.op, ast.Mult)):
             return "product"
         if isinstance(node.op, ast.Mult) and isinstance(node.right, ast.Name):
             return "square" if node.right.id in _factors(node.left) else None
@@ -133,11 +136,23 @@ def _loaded(target: Any) -> ast.expr:
     return cast("ast.expr", _at(target, type(target)(**{**fields, "ctx": _LOAD})))
 
 
+def _giving_up(function: ast.FunctionDef) -> ast.FunctionDef:
+    """Make whatever a loader raises on our stand-in for its file a sign that the file is absent."""
+    name = _at(function, ast.Constant(f"the file that `{function.name}` reads"))
+    absent = _at(function, ast.Raise(_call("Missing", function, name), None))
+    anything = _at(function, ast.Name("_gc_Unloadable", _LOAD))
+    handler = _at(function, ast.ExceptHandler(anything, None, [absent]))
+    function.body = [_at(function, ast.Try(function.body, [handler], [], []))]
+    return function
+
+
 class Instrumenter:
     """Instruments the statements of one source, and appends their sites to `sites`."""
 
-    def __init__(self, source: Source, sites: list[Site]) -> None:
-        self.source, self.sites = source, sites
+    def __init__(
+        self, source: Source, sites: list[Site], loads: Callable[[ast.FunctionDef], bool]
+    ) -> None:
+        self.source, self.sites, self.loads = source, sites, loads
         self.function: str | None = None
         self.statement: ast.stmt | None = None
         self.generator = self.guarding = False
@@ -213,7 +228,7 @@ class Instrumenter:
             ) and any(isinstance(n, ast.Yield | ast.YieldFrom) for n in ast.walk(node))
             function = self._copy(node)
             self.function, self.generator = outer
-            return [function]
+            return [_giving_up(function) if self.loads(node) else function]
         if isinstance(node, ast.For | ast.While) and not self.generator:
             return [self._loop(node)]
         if self.function is None and isinstance(node, ast.Return | ast.Global):

@@ -14,6 +14,7 @@ from gradcheck.audit.load import Source
 
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
+_READERS = re.compile(r"read_\w+|open|load(txt|mat)?|genfromtxt|File")
 _TRANSPOSES = frozenset(("T", "transpose", "outer", "einsum", "tensordot", "swapaxes"))
 
 
@@ -85,7 +86,8 @@ def _is_update(node: Any) -> bool:
     scaled = isinstance(right, ast.BinOp) or (
         isinstance(right, ast.Call) and callee(right) == "multiply"
     )
-    return scaled and bool(last_name(node.left)) and isinstance(node.op, ast.Sub)
+    held = last_name(node.left) or last_name(getattr(node.left, "func", node)) == "getattr"
+    return scaled and bool(held) and isinstance(node.op, ast.Sub)
 
 
 def _is_main_guard(node: ast.stmt) -> bool:
@@ -191,7 +193,7 @@ class Outline:
             found.reads[node.target.id] = None
         if type(node) is ast.BinOp:
             entries = type(node.left) is type(node.right) is ast.Subscript
-            if type(node.op) is ast.MatMult or (entries and type(node.op) is ast.Mult):
+            if tag(node) == "product" or (entries and type(node.op) is ast.Mult):
                 found.products.append(node)
 
     def reach(self, node: ast.AST) -> tuple[Definition, ...]:
@@ -209,6 +211,7 @@ class Outline:
         return self._reach[node]
 
     def _named(self, facts: Facts) -> Iterator[Definition]:
+        yield from (d for name in sorted(facts.attributes) for d in self._defaults.get(name, ()))
         for name in (*facts.reads, *sorted(facts.attributes)):
             for definition in self.definitions.get(name, ()):
                 if isinstance(definition.node, ast.ClassDef):
@@ -219,6 +222,16 @@ class Outline:
         unknown = (call.func for call in facts.calls if callee(call) not in self.definitions)
         if "__call__" in self.definitions and any(self._is_instance(f) for f in unknown):
             yield from self.definitions["__call__"]
+
+    @cached_property
+    def _defaults(self) -> dict[str, list[Definition]]:
+        """The functions that a constructor takes by default, and so may keep as attributes."""
+        made = (d.node.args for d in self.definitions.get("__init__", ()))
+        return {
+            argument.arg: self.definitions.get(last_name(default), [])
+            for args in made
+            for argument, default in zip(args.args[::-1], args.defaults[::-1], strict=False)
+        }
 
     def _is_instance(self, function: ast.expr) -> bool:
         return root(function) == "self" or last_name(function) in self.assigned
@@ -247,6 +260,13 @@ class Outline:
         if nodes not in self._trains:
             self._trains[nodes] = bool(self.closure(*nodes).updates) and self.propagates(*nodes)
         return self._trains[nodes]
+
+    def loads(self, function: ast.FunctionDef) -> bool:
+        """Tell whether a function returns what it makes of a file, and is no part of a network."""
+        if not any(_READERS.fullmatch(callee(call)) for call in self.facts(function).calls):
+            return False
+        returns = any(isinstance(n, ast.Return) and n.value for n in ast.walk(function))
+        return returns and not self.closure(function).products
 
     @cached_property
     def words(self) -> dict[str, list[str]]:

@@ -79,6 +79,57 @@ def drafts(
             yield from _scripted(outline, _lifted(outline, source, script, function))
 
 
+def redefined(
+    program: Program, source: Source, wanted: Callable[[ast.FunctionDef], bool]
+) -> Iterator[Draft]:
+    """Yield the script's drafts as a second run of its cells has them, with a new backward pass."""
+    outline, script = program.outline, program.outline.statements(source)
+    functions = [node for node in script if isinstance(node, ast.FunctionDef)]
+    final = {(node.name, *(a.arg for a in node.args.args)): node for node in functions}
+    later = {
+        node: last
+        for node in functions
+        if (last := final[node.name, *(a.arg for a in node.args.args)]) is not node
+        if compose.differentiates(outline, node.name) and wanted(last) and not wanted(node)
+    }
+    if later:
+        again = [
+            later.get(node, node) if isinstance(node, ast.FunctionDef) else node for node in script
+        ]
+        yield from _scripted(outline, Draft(source, "", "loop", (), again))
+
+
+def last_resorts(program: Program, source: Source) -> Iterator[Draft]:
+    """Yield what computes gradients outside any training: a call on its own, or a walk-through."""
+    outline, script = program.outline, program.outline.statements(source)
+    calls = [
+        (position, node.value)
+        for position, node in enumerate(script)
+        if isinstance(node, ast.Assign | ast.Expr) and isinstance(node.value, ast.Call)
+        if compose.differentiates(outline, callee(node.value)) and not outline.trains(node)
+    ]
+    for position, call in calls[:2]:
+        before, block = script[:position], [script[position]]
+        yield Draft(source, callee(call), "call", before, block, script[position + 1 :])
+    before, block, derived = [], [], set[str]()
+    for node in script:
+        facts = outline.facts(node)
+        follows = outline.closure(node).products or not derived.isdisjoint(facts.reads)
+        if follows and isinstance(node, ast.Assign | ast.AugAssign | ast.For):
+            derived |= facts.binds | facts.touches
+            block.append(node)
+        elif not derived & facts.binds:
+            before.append(node)
+    driven = any(
+        outline.trains(call.func)
+        for n in block
+        for call in outline.facts(n).calls
+        if callee(call) in outline.definitions
+    )
+    if outline.propagates(*block) and not driven:
+        yield Draft(source, "the script", "loop", before, block)
+
+
 def _lifted(outline: Outline, source: Source, script: list[ast.stmt], node: Any) -> Draft:
     """Treat the body of a function as a script that follows the file's own."""
     names = [argument.arg for argument in node.args.args]
@@ -179,6 +230,7 @@ def plans(program: Program, draft: Draft) -> Iterator[Plan]:
     reads |= dict.fromkeys(name for name in late if name in outline.definitions)
     uncut = needed(outline, draft.before, draft.after, reads)
     roles = _suspects(outline, draft, uncut)
+    roles = {name: meant for name, meant in roles.items() if not program.usage.is_called(name)}
     if draft.origin == "composed":
         roles = {name: role(name) for name in ("X", "Y", "data") if name in roles}
     values = {} if draft.origin == "composed" else _rehearsed(program, draft, roles)

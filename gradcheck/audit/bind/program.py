@@ -12,6 +12,7 @@ from gradcheck.audit.bind.absent import Absent, Fatal, Halted, Missing
 from gradcheck.audit.bind.instrument import Instrumenter, Site, callee
 from gradcheck.audit.bind.monitor import Monitor
 from gradcheck.audit.bind.outline import IMPORTS, Outline, flattened
+from gradcheck.audit.bind.usage import Usage
 from gradcheck.audit.load import Source, Submission, resolve
 
 Editor = Callable[[Source, ast.stmt, CodeType], CodeType]
@@ -34,6 +35,7 @@ _BUILTINS = {
     "display": Absent("display"),
     "get_ipython": Absent("IPython"),
     "_gc_Missing": Missing,
+    "_gc_Unloadable": (AttributeError, TypeError, ValueError, LookupError),
     "_gc_Unprintable": (Missing, TypeError),
     **legacy.HOOKS,
     **{name: Fatal(f"{name}()") for name in ("input", "raw_input", "exit", "quit", "breakpoint")},
@@ -50,6 +52,7 @@ class Program:
         self.submission = submission
         self.sources = {source.file: source for source in submission.imported + submission.sources}
         self.outline = Outline(list(self.sources.values()))
+        self.usage = Usage(self.outline)
         self.sites: list[Site] = []
         self.assumed: dict[str, None] = {}
         self.builtins: dict[str, Any] = {**vars(builtins), **_BUILTINS, "__import__": self._import}
@@ -73,7 +76,9 @@ class Program:
     def code(self, source: Source, node: ast.stmt) -> CodeType:
         """Return a statement, instrumented and compiled."""
         if node not in self._code:
-            tree = ast.Module(Instrumenter(source, self.sites).block([node]), [])
+            tree = ast.Module(
+                Instrumenter(source, self.sites, self.outline.loads).block([node]), []
+            )
             self._code[node] = compile(tree, f"<{source.file}>", "exec", dont_inherit=True)
         return self._edited(source, node, self._code[node]) if self._edited else self._code[node]
 

@@ -10,7 +10,7 @@ from typing import Literal
 Role = Literal[
     "flag", "seed", "rate", "momentum", "penalty", "keep", "drop", "epochs", "sizes", "n_x",
     "n_y", "n_h", "m", "batch", "grads", "cache", "cost", "output", "params", "y", "x", "pairs",
-    "activation", "index",
+    "activation", "index", "depth",
 ]  # fmt: skip
 
 _COUNT = r"(n|no|nb|num|number|size|sizes|sz|dim|dims|count|cnt|nodes|neurons|units|len|length)"
@@ -34,8 +34,8 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("seed", r"seed|random_state"),
     ("keep", r"keep_?(prob|rate|p$)|^p_keep|^keep$"),
     ("drop", r"drop_?(out|prob|rate)|^p_drop|^drop$"),
-    ("penalty", _word("lambda|lambd|lamb|lam|lmbda|lmbd|lmd|lamda|reg|regulari[sz]ation|penalty")),
-    ("penalty", r"weight_decay|^l_?(reg|coef|coeff)$"),
+    ("penalty", _word("lamb|lam|lmbda|lmbd|lmd|lamda|reg|regulari[sz]ation|penalty")),
+    ("penalty", r"lambd|weight_decay|^l_?(reg|coef|coeff)$"),
     ("momentum", r"momentum|^mu$|^beta$"),
     ("rate", r"^(?!.*decay).*learn(ing)?_?(rate|r$|coef|factor|step)|^l_rate$|^step_?size$"),
     ("rate", r"^(lr|eta|alpha|alfa|rate|lrate|ta[sx]a(_.*)?|init_lr|lr_rate)$"),
@@ -43,6 +43,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("batch", r"batch_?(size|sz|len)|^bs$|size_(of_)?(mini_?)?batch|^mb_size$"),
     ("epochs", r"epochs?($|_)|epocas|epoches|(^|_)(max)?iter(s|ations?)?($|_)|passes|^niter"),
     ("epochs", _word("steps|itr|itrs|loops|cycles|rounds")),
+    ("depth", rf"^{_COUNT}(_of)?_(hidden_)?layers$|^layers?_(num|count|number)$|^depth$"),
     ("n_x", rf"{_counted(_IN)}|^(nx|nin|ni|d_in|fan_in|inodes|inputnodes|ninputs?|dim|inputsize)$"),
     ("n_y", rf"{_counted(_OUT)}|^(ny|nout|no|d_out|fan_out|onodes|outputnodes|noutputs?)$"),
     ("n_y", r"^(outputsize|numlabels|nclasses)$"),
@@ -61,10 +62,12 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("activation", r"^(hidden_|output_)?(activation|act)(_(fn|func|function|name|type))?s?$"),
     ("cost", rf"{_word('cost|costs|loss|losses|objective|coste|costo')}|^j$"),
     ("output", r"^(a_?l|a|out|output|probs?|scores|h|y_?hat|y_?preds?|pred(s|ictions?|icted)?)$"),
-    ("params", r"param|theta|weight|^(w|b|bias|biases|model|network|net|pesos)$"),
+    ("params", r"param|theta|weight|^(w|b|pars|bias|biases|model|network|net|pesos)$"),
     (
         "y",
-        _word("y|ys|yb|labels?|targets?|expected|desired|actuals?|truth|onehot|answers?|outputs"),
+        _word(
+            "y|ys|yb|labels?|targets?|expected|desired|actuals?|truth|onehot|hot|answers?|outputs"
+        ),
     ),
     ("y", r"^(y_?tr.*|train_?y|t|t_train|y_?batch|ydata|datay|ytest|testy|salidas?)$"),
     ("x", _word("x|xs|xb|inputs?|inp|features?|feats|images?|imgs?|patterns?|entradas?")),

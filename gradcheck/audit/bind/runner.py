@@ -35,13 +35,11 @@ class Runner:
 
     def survey(self, X: Array, Y: Array) -> Survey:
         """Run with the author's own parameters, to see which loops change what."""
-        return self._run(
-            Survey(self.program.sites, self._supply(X, Y), self.program.outline.trains)
-        )
+        return self._run(Survey(self.program.sites, self.supply(X, Y), self.program.outline.trains))
 
     def as_written(self) -> Survey:
         """Run on the data that the script itself makes."""
-        supply = self._supply(*self.form.draw(0))
+        supply = self.supply(*self.form.draw(0))
         survey = Survey(self.program.sites, supply, self.program.outline.trains)
         return self._run(survey, copy.deepcopy(self.plan.samples))
 
@@ -57,15 +55,17 @@ class Runner:
         steps: int = 1,
     ) -> Trial:
         """Run one step from the given values of the lap's slots. See `Trial`."""
-        supply = self._supply(*batch)
+        supply = self.supply(*batch)
         sites = self.program.sites
         if sum(value.size for value in values) > _LARGE:
             gc.collect()  # a finished run is a cycle of frames, and the collector ignores sizes
         trial = Trial(sites, supply, lap, values, watch=watch, taps=taps, tail=tail, steps=steps)
         return self._run(trial)
 
-    def _supply(self, X: Array, Y: Array) -> Supply:
-        return Supply(self.form, X, Y, self.options, everywhere=not self.plan.data)
+    def supply(self, X: Array, Y: Array) -> Supply:
+        """Return the values for a run on a batch."""
+        usage = self.program.usage
+        return Supply(self.form, X, Y, usage, self.options, everywhere=not self.plan.data)
 
     def _run(self, monitor: Watcher, samples: Mapping[Role, Any] | None = None) -> Watcher:
         program, plan, supply = self.program, self.plan, monitor.supply
@@ -92,7 +92,8 @@ class Runner:
                                 scope[name] = supply.fill(name, scope[name])
                     scope.update(data)
                 for name, value in scope.items():
-                    if isinstance(value, Absent) and role(name) in DATA:
+                    wanted = isinstance(value, Absent) and role(name) in DATA
+                    if wanted and not program.usage.is_called(name):
                         scope[name] = supply.fill(name, value)
                 monitor.enter_block(written_out=plan.draft.origin == "loop")
                 for node in (plan.loop, *(plan.epilogue if isinstance(monitor, Trial) else ())):

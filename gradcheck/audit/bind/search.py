@@ -1,17 +1,21 @@
 """Search the forms of data for the one that a plan was written for."""
 
+import ast
 import heapq
 import itertools
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gradcheck.audit.bind import guesses
+from gradcheck.audit.bind.chain import OWN
 from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.forms import Form
+from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.narrow import special_case
 from gradcheck.audit.bind.plans import Plan
 from gradcheck.audit.bind.probe import place
 from gradcheck.audit.bind.program import Program
@@ -25,151 +29,179 @@ _AT_ONCE = -math.inf
 
 @dataclass(frozen=True)
 class Lost:
-    """A plan that no form makes run. `misses` come furthest first."""
+    """A plan that no form makes run. `misses` come furthest first.
+
+    faithful: it crashes on the author's own data too.
+    certain: it runs but for one thing that the author may rely on, such as a batch or an option.
+    """
 
     misses: list[Miss]
-    faithful: bool  # it crashes on the author's own data too
-    certain: bool = (
-        False  # it runs but for one thing that the author may rely on: a batch, or an option
-    )
+    faithful: bool = False
+    certain: bool = False
 
 
 def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiring | Lost:
-    """Return the wiring of a plan, unless it runs only on a special case of what it is for."""
-    found = _climb(program, plan, seed, budget)
-    if isinstance(found, Wiring) and (miss := _full_depth(found, seed)):
-        return Lost([miss], faithful=False, certain=True)
-    return found
-
-
-def _climb(program: Program, plan: Plan, seed: int, budget: float) -> Wiring | Lost:
-    """Climb from form to form by how far the program gets, and stop at the first sound wiring.
+    """Return the wiring of a plan, unless it runs only on a special case of what it is for.
 
     `budget` counts runs of a small network. Large ones count for more.
     """
-    own, usual = list(guesses.sampled(plan)), guesses.usual(plan)
-    fewer = [replace(form, m=usual[0].m) for form in own if form.m > 32]
-    starts = iter([*fewer, *(form for form in own if form.m <= 2000), *usual])
-    turns = itertools.count()
-    queue: list[tuple[float, int, Iterator[Form]]] = [(_AT_ONCE, next(turns), starts)]
-    tried: set[Form] = set()
-    states: set[object] = set()
-    misses: list[Miss] = []
+    found = _Climb(program, plan, seed, budget if plan.named else budget / 3).run()
+    if isinstance(found, Wiring) and (miss := special_case(found, seed)):
+        return Lost([miss], certain=True)
+    return found
+
+
+@dataclass
+class _Climb:
+    """Climbs from form to form by how far the program gets, to the first sound wiring."""
+
+    program: Program
+    plan: Plan
+    seed: int
+    left: float
     best: Wiring | None = None
-    spent, budget = 0.0, budget if plan.named else budget / 3
-    while queue and spent < budget:
-        rank, turn, forms = heapq.heappop(queue)
-        form = next((f for f in forms if f not in tried and guesses.is_possible(f)), None)
-        if form is None:
-            continue
-        tried.add(form)
-        heapq.heappush(queue, (rank + _PATIENCE * max(min(abs(rank), 1e4), 10), turn, forms))
-        found = wire(Runner(program, plan, form, {"rate": RATE}), seed)
-        slots = [slot for watched in found.survey.rounds.values() for slot in watched.slots]
-        spent += 1 + min(sum(slot.value.size for slot in slots) / 3e5 + found.survey.laps / 1000, 3)
-        if isinstance(found, Wiring):
-            found = _tidied(replace(found, faithful=form in own), seed)
-            if _is_junk(found):
-                misses.append(Miss(found.runner, found.survey, 0))
-                continue
-            best = found if best is None or _is_better(found, best) else best
-            narrow = form.m == 1 and form.layout != "single" and form not in own
-            if (all(found.quality) and not narrow) or (form in own and found.met):
-                return best
-            budget = min(budget, spent + (12 if found.met else 40))
-            if narrow:  # one example hides faults, so see whether a batch will go in too
-                heapq.heappush(queue, (_AT_ONCE, next(turns), guesses.batched(form, usual[0].m)))
-            if not found.chain and form.scale == 1 and "255" in plan.draft.source.text:
-                heapq.heappush(queue, (_AT_ONCE, next(turns), iter([replace(form, scale=255)])))
-            progress = len(found.survey.visited) + found.met
-            n_y = [form.n_y] if form.n_y > 1 or found.met else []
-            found = Miss(replace(found.runner, form=form), found.survey, progress, n_y)
-        else:
-            misses.append(found)
-            if form in own and found.survey.error and not best and _crashes_as_written(found):
+    misses: list[Miss] = field(default_factory=list)
+    _lines: list[tuple[float, int, Iterator[Form]]] = field(default_factory=list)
+    _turns: Iterator[int] = field(default_factory=itertools.count)
+    _states: set[object] = field(default_factory=set)
+
+    def run(self) -> Wiring | Lost:
+        own, usual = list(guesses.sampled(self.plan)), guesses.usual(self.plan)
+        fewer = [replace(form, m=usual[0].m) for form in own if form.m > 32]
+        self._open(_AT_ONCE, [*fewer, *(form for form in own if form.m <= 2000), *usual])
+        for form in self._forms():
+            found = wire(Runner(self.program, self.plan, form, {"rate": RATE}), self.seed)
+            size = sum(s.value.size for r in found.survey.rounds.values() for s in r.slots)
+            self.left -= 1 + min(size / 3e5 + found.survey.laps / 1000, 3)
+            if isinstance(found, Wiring):
+                if self._is_final(replace(found, faithful=form in own), usual[0].m):
+                    break
+            elif form in own and not self.best and _crashes_as_written(found):
                 return Lost([found], faithful=True)
-            # An error that says nothing of sizes, and that other forms meet too, will not go away.
-            error = str(found.survey.error or "")
-            if error and not re.search("shape|dim|size|ind(ex|ices)", error):
-                alike = (
-                    m
-                    for m in misses
-                    if m.progress == found.progress and str(m.survey.error) == error
-                )
-                furthest = found.progress == max(miss.progress for miss in misses)
-                budget = (
-                    0
-                    if furthest and found.survey.products and sum(1 for _ in alike) > 9
-                    else budget
-                )
-            if isinstance(found.survey.error, NameError) or sum(m.idle for m in misses) > 3:
-                budget = min(budget, spent + 3)
-        error = re.sub(r"\d+", "", str(found.survey.error))
-        state = (found.progress, error, form.layout, form.packing, form.ones, *found.n_y[:1])
-        if state not in states:
-            states.add(state)
-            heapq.heappush(queue, (-found.progress, next(turns), guesses.neighbours(found)))
-    if best and (whole := _whole_batch(best, usual[0].m, seed)):
-        return Lost([whole], faithful=False, certain=True)
-    if best:
-        return best
-    return Lost(_furthest_first(misses), faithful=False)
+            else:
+                self._missed(found)
+        return self.best or Lost(_furthest_first(self.misses))
+
+    def _open(self, rank: float, forms: Iterable[Form]) -> None:
+        heapq.heappush(self._lines, (rank, next(self._turns), iter(forms)))
+
+    def _forms(self) -> Iterator[Form]:
+        """Yield untried forms from the most promising line of search, while the budget lasts."""
+        tried: set[Form] = set()
+        while self._lines and self.left > 0:
+            rank, turn, forms = heapq.heappop(self._lines)
+            if form := next((f for f in forms if f not in tried and guesses.is_possible(f)), None):
+                tried.add(form)
+                rank += _PATIENCE * max(min(abs(rank), 1e4), 10)
+                heapq.heappush(self._lines, (rank, turn, forms))
+                yield form
+
+    def _is_final(self, wiring: Wiring, m: int) -> bool:
+        """Keep the better wiring. Unless it is beyond doubt, look a little further."""
+        form, own = wiring.runner.form, wiring.faithful
+        found = _tidied(wiring, self.seed)
+        if _is_junk(found, form):
+            self.misses.append(Miss(found.runner, found.survey, 0))
+            return False
+        self.best = found if self.best is None or _is_better(found, self.best) else self.best
+        narrow = form.m == 1 and form.layout != "single" and not own
+        if _is_for_one_example(found):
+            self._open(_AT_ONCE, [replace(form, m=1)])
+        elif _is_vague(found) and not own:
+            self._open(_AT_ONCE, [replace(form, n_y=3)])
+        elif (all(found.quality) and not narrow) or (own and found.met):
+            return True
+        self.left = min(self.left, 12 if found.met else 40)
+        if narrow:  # one example hides faults, so see whether a batch will go in too
+            self._open(_AT_ONCE, guesses.batched(form, m))
+        if not found.chain and form.scale == 1 and "255" in self.plan.draft.source.text:
+            self._open(_AT_ONCE, [replace(form, scale=255)])
+        n_y = [form.n_y] if form.n_y > 1 or found.met else []
+        self._branch(Miss(wiring.runner, found.survey, len(found.survey.visited) + found.met, n_y))
+        return False
+
+    def _missed(self, miss: Miss) -> None:
+        """Note a miss, and cut the budget if other forms will not help."""
+        self.misses.append(miss)
+        error = str(miss.survey.error or "")
+        # An error that says nothing of sizes, and that other forms meet too, will not go away.
+        if error and miss.survey.products and not re.search("shape|dim|size|ind(ex|ices)", error):
+            level = [m for m in self.misses if m.progress >= miss.progress]
+            furthest = all(m.progress == miss.progress for m in level)
+            if furthest and sum(str(m.survey.error) == error for m in level) > 9:
+                self.left = 0
+        if isinstance(miss.survey.error, NameError) or sum(m.idle for m in self.misses) > 3:
+            self.left = min(self.left, 3)
+        self._branch(miss)
+
+    def _branch(self, miss: Miss) -> None:
+        """Open a line of search from a miss, unless one like it has been seen."""
+        form, error = miss.runner.form, re.sub(r"\d+", "", str(miss.survey.error))
+        state = (miss.progress, error, form.layout, form.packing, form.ones, *miss.n_y[:1])
+        if state not in self._states:
+            self._states.add(state)
+            self._open(-miss.progress, guesses.neighbours(miss))
 
 
 def _furthest_first(misses: list[Miss]) -> list[Miss]:
     """Sort misses, with those last that only a coincidence of sizes carried along."""
-    rounds = misses[0].survey.rounds.values()
+    first = misses[0]
+    rounds = first.survey.rounds.values()
     widths = {size for watched in rounds for slot in watched.slots for size in slot.value.shape}
-    widths -= {misses[0].runner.form.m, 1}
+    widths -= {first.runner.form.m, 1}
+    # If our first inputs went through a layer, the code takes any number of features.
+    square = widths - {first.runner.form.n_x} if first.survey.products else set()
 
     def order(miss: Miss) -> tuple[bool, int]:
         form = miss.runner.form
-        return form.m in widths or form.n_y not in (miss.n_y or [form.n_y]), -miss.progress
+        table = form.m > 1 and f"{form.m},{form.m}" in str(miss.survey.error)  # of every pair
+        lucky = form.m in widths or form.n_x in square or table
+        return lucky or form.n_y not in (miss.n_y or [form.n_y]), -miss.progress
 
     return sorted(misses, key=order)
 
 
 def _crashes_as_written(miss: Miss) -> bool:
     """Tell whether the author's own data meets the same error as ours of its shapes."""
+    if not miss.survey.error:
+        return False
     survey = miss.runner.as_written()
     whole = survey.supply and not survey.supply.chose and not survey.setup_errors
     return bool(whole) and str(survey.error) == str(miss.survey.error)
 
 
-def _is_junk(wiring: Wiring) -> bool:
+def _is_junk(wiring: Wiring, tried: Form) -> bool:
     """Tell a run that only broadcasting let through from a network that we do not recognise."""
     form = wiring.runner.form
     widths = {size for value in wiring.probe.values for size in value.shape}
+    if not wiring.chain and form.m not in (1, tried.m) and widths & {form.m, form.m + 1}:
+        return True  # the layers grow with the batch, so it took our examples for its features
+    outputs = wiring.output.value if wiring.output else None
+    if (
+        not wiring.chain
+        and form.m > 1
+        and outputs is not None
+        and not np.ptp(outputs, axis=1).any()
+    ):
+        return True  # the inputs make no difference
     odd = form.n_x == 1 or form.m in widths
     return not (wiring.met or wiring.chain) and bool(odd or wiring.broadcast or not wiring.costs)
 
 
-def _whole_batch(wiring: Wiring, m: int, seed: int) -> Miss | None:
-    """Return the crash on a batch of a step that runs only where broadcasting lets it."""
-    runner, draft = wiring.runner, wiring.runner.plan.draft
-    form = runner.form
-    meant = draft.origin != "composed" and not draft.within and not draft.goal
-    if not meant or wiring.faithful or form.layout == "single" or form.m not in (1, form.n_y):
-        return None
-    if not (wiring.chain and all(wiring.quality)) or runner.plan.samples.get("x") is None:
-        return None
-    misses = [wire(replace(runner, form=other), seed) for other in guesses.batched(form, m)]
-    if all(isinstance(miss, Miss) and miss.survey.error for miss in misses):
-        return misses[0] if isinstance(misses[0], Miss) and misses[0].survey.products else None
-    return None
+def _is_for_one_example(wiring: Wiring) -> bool:
+    """Tell whether our driver gave a batch to code that never counts or sums its examples."""
+    probe, m = wiring.probe, wiring.runner.form.m
+    if wiring.runner.plan.draft.origin != "composed" or m == 1 or wiring.keeps_sizes:
+        return False
+    calls = (probe.site(e).node for e in probe.trial.events if e.value.size > 1)
+    sums = any(isinstance(n, ast.Call) and callee(n) in ("sum", "mean") for n in calls)
+    return not sums and not any(e.value.size == 1 and e.value == m for e in probe.trial.events)
 
 
-def _full_depth(wiring: Wiring, seed: int) -> Miss | None:
-    """Return the crash of a step that takes any sizes, and goes forward through more layers."""
-    runner, supply = wiring.runner, wiring.survey.supply
-    deeper = replace(runner.form, hidden=Form.hidden)
-    if not (supply and "sizes" in supply.chose) or len(runner.form.hidden) >= len(deeper.hidden):
-        return None
-    miss = wire(replace(runner, form=deeper), seed)
-    if not (isinstance(miss, Miss) and miss.survey.error) or miss.survey.setup_errors:
-        return None
-    layers = {width * deeper.m for width in (*deeper.hidden, deeper.n_y)}
-    return miss if layers <= miss.survey.product_sizes else None
+def _is_vague(wiring: Wiring) -> bool:
+    """Tell an output that is one number, of no textbook activation: it may be a softmax of one."""
+    last = wiring.chain.layers[-1].activation if wiring.chain else None
+    return wiring.batch[1].size == 1 and last == OWN
 
 
 def _is_better(new: Wiring, old: Wiring) -> bool:
@@ -177,11 +209,20 @@ def _is_better(new: Wiring, old: Wiring) -> bool:
 
     def merit(wiring: Wiring) -> tuple[bool, ...]:
         met, clean, finished, chained = wiring.quality
-        pairs = zip(wiring.probe.values, wiring.probe.trial.after or (), strict=True)
-        whole = all(before.size == after.size for before, after in pairs)
+        whole = wiring.keeps_sizes
         # One example cannot broadcast, which is no credit to it against a batch that goes through.
         batch = wiring.runner.form.m > 1
-        return met, whole and (clean or batch), chained, batch, not wiring.spoilt, finished, clean
+        sure = met and not _is_vague(wiring)
+        return (
+            met,
+            sure,
+            whole and (clean or batch),
+            chained,
+            batch,
+            not wiring.spoilt,
+            finished,
+            clean,
+        )
 
     return merit(new) > merit(old)
 

@@ -2,7 +2,9 @@
 
 import argparse
 import importlib
+import random
 import sys
+import time
 from collections.abc import Iterator
 from functools import cache
 from types import ModuleType, SimpleNamespace
@@ -118,6 +120,26 @@ class _Distribution:
         return (self.scale or scale) * np.random.uniform(-1, 1, size)  # noqa: NPY002
 
 
+class _OneHot:
+    """scikit-learn's LabelBinarizer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.classes_: Any = None
+
+    def fit(self, y: Any) -> Self:
+        self.classes_ = np.unique(y)
+        return self
+
+    def transform(self, y: Any) -> Any:
+        if isinstance(y, Absent) or isinstance(self.classes_, Absent):
+            return Absent("encoded labels")
+        table = (np.reshape(y, (-1, 1)) == self.classes_).astype(int)
+        return table[:, 1:] if len(self.classes_) == 2 else table
+
+    def fit_transform(self, y: Any) -> Any:
+        return self.fit(y).transform(y)
+
+
 class _Arguments(argparse.ArgumentParser):
     """A command line on which nothing was typed. What has no default is absent."""
 
@@ -144,6 +166,12 @@ def _logsumexp(x: Any, axis: Any = None, keepdims: Any = False) -> Any:
 
 def _unshuffled(*arrays: Any, **options: Any) -> Any:
     return arrays[0] if len(arrays) == 1 else arrays
+
+
+def _sample(population: Any, k: int) -> list[Any]:
+    """Our data set is small, so a sample of it may be all of it."""
+    population = population if isinstance(population, range) else list(population)
+    return random.sample(population, min(k, len(population)))
 
 
 def _unsplit(*arrays: Any, **options: Any) -> list[Any]:
@@ -188,7 +216,9 @@ def library(name: str) -> Any:
     if top in ("ctypes", "signal"):
         return Fatal(name)
     if name == "time":
-        return SimpleNamespace(**{**vars(importlib.import_module(name)), "sleep": Absent(name)})
+        return SimpleNamespace(**{**vars(time), "sleep": Absent(name), "clock": time.process_time})
+    if name == "random":
+        return Partial(name, {**vars(random), "sample": _sample})
     if top in _HARMLESS or top == "numpy":
         try:
             return importlib.import_module(name)
@@ -208,6 +238,7 @@ def library(name: str) -> Any:
         "scipy.stats": dict.fromkeys(("truncnorm", "norm", "uniform"), _Distribution()),
         "argparse": {"ArgumentParser": _Arguments, "Namespace": argparse.Namespace},
         "sklearn": {},
+        "sklearn.preprocessing": {"LabelBinarizer": _OneHot},
         "sklearn.utils": {"shuffle": _unshuffled},
         "sklearn.model_selection": {"train_test_split": _unsplit},
         "six": {},

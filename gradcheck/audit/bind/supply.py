@@ -12,6 +12,7 @@ from gradcheck.audit.bind.absent import Absent
 from gradcheck.audit.bind.forms import Form
 from gradcheck.audit.bind.instrument import Site
 from gradcheck.audit.bind.roles import Role, role
+from gradcheck.audit.bind.usage import Usage
 from gradcheck.subject import Array, course_shapes
 
 # Keyed by a role, or by the text of an option such as "tanh".
@@ -35,8 +36,10 @@ class Supply:
     form: Form
     X: Array
     Y: Array
+    usage: Usage
     options: Options = field(default_factory=dict)
     everywhere: bool = False  # whether data goes wherever a name asks for it
+    paired: bool = False  # whether inputs and labels were asked for as one value
     offered: dict[str, str] = field(default_factory=dict)
     chose: set[str] = field(default_factory=set)
     unfilled: list[str] = field(default_factory=list)
@@ -44,7 +47,7 @@ class Supply:
 
     def fill(self, name: str, absent: Any, meant: Role | None = None) -> Any:
         """Return a value fit for `name`, or `absent` if its role is unknown."""
-        form, meant = self.form, meant or role(name)
+        form, meant = self.form, meant or role(name) or self.usage.role(name)
         if meant in ("sizes", "n_h", "n_x", "n_y", "m"):
             self.chose.add(meant)
         match meant:
@@ -53,9 +56,13 @@ class Supply:
             case "y":
                 return form.labels(self.Y)
             case "pairs":
+                self.paired = True
                 return form.together(self.X, self.Y)
             case "n_x" | "n_y" | "m" | "batch":
                 return getattr(form, meant)
+            case "depth":
+                self.chose.add("sizes")
+                return len(form.hidden) + ("hidden" not in name.lower())
             case "sizes":
                 return [form.n_x, *form.hidden, form.n_y]
             case "n_h" if re.search(r"(?i)^(?!n_|num).*(dims|sizes|layers|list)_?$", name):
@@ -63,7 +70,14 @@ class Supply:
             case "n_h":
                 widths = (*form.hidden, 8, 9)
                 return self._widths.setdefault(name.rstrip("_"), widths[len(self._widths) % 3])
-        return self.turn(name, _NEUTRAL.get(meant, absent))
+        return self.turn(name, _NEUTRAL.get(meant, self.usage.setting(name) or absent))
+
+    def _role(self, name: str) -> Role | None:
+        """Return the role of a name, which for `input_layer` may be a width and no data."""
+        meant = role(name)
+        if meant in ("x", "y") and "layer" in name.lower() and self.usage.role(name) == "n_h":
+            return "n_x" if meant == "x" else "n_y"
+        return meant
 
     def turn(self, name: str, value: Any) -> Any:
         """Return the setting of a knob whose author's setting is `value`."""
@@ -71,6 +85,10 @@ class Supply:
             self.offered[value] = name
             return self.options.get(value, value)
         meant = role(name)
+        if value is False and meant in _KNOBS[1:]:  # a switch goes on with what it switches
+            return not self.options.keys().isdisjoint(
+                ["penalty"] if meant == "penalty" else _KNOBS[2:]
+            )
         if (meant == "batch" or name == "batch") and type(value) is int and value > 0:
             return self.form.batch
         # `alpha` may as well be a leak or a penalty, which something else has to agree with.
@@ -90,7 +108,7 @@ class Supply:
         unpacked = isinstance(site.node.targets[0], ast.Tuple | ast.List)
         filled = []
         for position, name in enumerate(site.names):
-            part, meant = value[position] if unpacked else value, role(name)
+            part, meant = value[position] if unpacked else value, self._role(name)
             if meant in DATA and site.function is None and not self.everywhere:
                 # Its layout is not known, so sizes read off our data might be the wrong ones.
                 filled.append(Absent(value.origin, meant))
@@ -121,12 +139,14 @@ class Supply:
         if isinstance(value, Absent):
             size = _measured(value)
             # No layer is as wide as the batch.
-            value = self.fill(name, value, role(name) or ("n_x" if size == "m" else size))
+            value = self.fill(name, value, self._role(name) or ("n_x" if size == "m" else size))
             self.unfilled += [name] if isinstance(value, Absent) else []
             return value
         if type(value) in (list, tuple) and value and any(isinstance(v, Absent) for v in value):
             if role(name) == "pairs" and len(value) == 2:
                 return self.form.inputs(self.X), self.form.labels(self.Y)
+            if any(isinstance(v, np.ndarray) for v in value):
+                return value
             ends = {0: self.form.n_x, len(value) - 1: self.form.n_y}
             self.chose |= {"n_x", "n_y"}
             return [ends.get(i, 5) if isinstance(v, Absent) else v for i, v in enumerate(value)]

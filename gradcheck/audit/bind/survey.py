@@ -44,6 +44,8 @@ class Survey(Monitor):
         self.trains = trains
         self.m = supply.form.m
         self.visited: set[int] = set()
+        self.entered: set[int] = set()  # the loops that took a lap
+        self.skipped: set[int] = set()  # and those that took none
         self.products = 0
         self.product_sizes: set[int] = set()
         self.rounds: dict[int, Round] = {}
@@ -113,7 +115,9 @@ class Survey(Monitor):
         watched = self.open.pop(len(self.loops), None)
         if watched and watched.after is None and not isinstance(error, Stop):
             self._close(watched)
-        self.loops.pop()
+        site, laps = self.loops.pop()
+        if self.tracing and error is None:
+            (self.entered if laps else self.skipped).add(site)
 
 
 def _is_long(loop: ast.For | ast.While) -> bool:

@@ -1,5 +1,6 @@
 """What is known of a step that runs, and of one that does not."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +29,24 @@ class Miss:
     progress: int
     n_y: Sequence[int] = ()
     idle: bool = False  # it ran to the end, and was no step of training
+
+    @cached_property
+    def told(self) -> list[int]:
+        """The sizes that the error names, and those on the line that raised it."""
+        error = self.survey.error or next(iter(self.survey.setup_errors), None)
+        text = str(error or "")
+        if isinstance(error, AssertionError):
+            for frame, line in passed_through(error)[-1:]:
+                text += "".join(frame.f_globals["__source__"].text.splitlines()[line - 1 : line])
+        return [int(n) for n in re.findall(r"(?<![\w.])\d+", text)[:8] if int(n) > 1]
+
+    @cached_property
+    def foreign(self) -> list[int]:
+        """The sizes told that are neither our data's nor a parameter's: the code has them in it."""
+        form, rounds = self.runner.form, self.survey.rounds.values()
+        known = {size for watched in rounds for slot in watched.slots for size in slot.value.shape}
+        known |= {form.n_x, form.n_y, form.m, form.n_y * form.m, form.n_x * form.m}
+        return [n for n in self.told if not known & {n - 1, n}]
 
     @property
     def in_update(self) -> bool:
@@ -130,6 +149,12 @@ class Wiring:
             return False
         values = set(event.value.flat)
         return len(values) == 2 and 0 not in values
+
+    @property
+    def keeps_sizes(self) -> bool:
+        """Whether no parameter is spread over the batch by the update."""
+        pairs = zip(self.probe.values, self.probe.trial.after or (), strict=True)
+        return all(before.size == after.size for before, after in pairs)
 
     @property
     def met(self) -> bool:

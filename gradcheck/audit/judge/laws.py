@@ -1,18 +1,15 @@
 """What a gradient check cannot see: the catalogue's laws, and those that need the trace."""
 
-import ast
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from gradcheck.audit.bind.bound import Bound
-from gradcheck.audit.bind.instrument import callee
 from gradcheck.audit.bind.roles import role
-from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.judge.gradients import Measure, claim, listed
+from gradcheck.audit.judge.twins import has_random_twin
 from gradcheck.audit.result import Finding, Stage
 from gradcheck.properties import AUDITED
 from gradcheck.textbook import Model, forward
@@ -28,7 +25,6 @@ _CODES = {
     "m_counts_examples_not_features": "wrong-m",
     "every_option_has_an_effect": "ignored-option",
 }
-_RANDOM = re.compile("rand|normal|uniform|gauss")
 
 
 def violations(network: Bound, measure: Measure) -> Iterator[Finding]:
@@ -58,9 +54,7 @@ def violations(network: Bound, measure: Measure) -> Iterator[Finding]:
             continue
         if (outcome := law(subject, measure.case)).status == "violated":
             code = _CODES.get(law.name, law.name.replace("_", "-"))
-            shown = (
-                code == "symmetric-units" and network.wiring and _has_random_twin(network.wiring)
-            )
+            shown = code == "symmetric-units" and network.wiring and has_random_twin(network.wiring)
             severity = "note" if shown else law.severity
             yield Finding(code, severity, outcome.message, law.stage, notes=(law.statement,))
     if measure.verdict is Verdict.PASS:
@@ -86,42 +80,6 @@ def _plain(network: Bound, measure: Measure) -> bool:
     known = np.isfinite(theirs)
     ours, theirs = ours[known], theirs[known]
     return bool(abs(ours @ theirs) > (1 - 1e-12) * np.linalg.norm(ours) * np.linalg.norm(theirs))
-
-
-def _has_random_twin(wiring: Wiring) -> bool:
-    """Tell whether a random initialiser is offered beside the one that ran."""
-    program, plan = wiring.runner.program, wiring.runner.plan
-    outline = program.outline
-
-    def words(node: ast.AST) -> set[object]:
-        constants = (n.value for n in ast.walk(node) if isinstance(n, ast.Constant))
-        return {value for value in constants if isinstance(value, str) and len(value) < 4}
-
-    reached = [
-        d.node
-        for n in (*plan.setup, *plan.draft.block)
-        if not isinstance(n, ast.FunctionDef | ast.ClassDef)
-        for d in outline.reach(n)
-    ]
-    constant = [
-        n
-        for n in reached
-        if any(re.match("zeros|ones|full", callee(c)) for c in outline.facts(n).calls)
-    ]
-    for definition in (d for same in outline.definitions.values() for d in same):
-        node, facts = definition.node, outline.facts(definition.node)
-        if (
-            isinstance(node, ast.FunctionDef)
-            and not facts.products
-            and any(_RANDOM.search(callee(c)) for c in facts.calls)
-        ):
-            branches = node in constant and any(isinstance(n, ast.If) for n in ast.walk(node))
-            alike = re.search("(?i)init", node.name) or any(
-                words(node) & words(n) for n in constant
-            )
-            if branches or (node not in constant and alike and node.name != "__init__"):
-                return True
-    return False
 
 
 def _uncleared(network: Bound, measure: Measure) -> Iterator[Finding]:

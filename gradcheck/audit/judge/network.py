@@ -102,13 +102,14 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
     undefined = False
     for objective in own_objectives(network, case):
         undefined |= not np.isfinite(objective.function(*case.arguments()))
-        if not undefined:
-            tried.append(measure(network, objective, case, forgiving=settings.forgive_factor))
-            if (
-                tried[-1].fit.verdict is not Verdict.FAIL
-                or tried[-1].findings[0].code != "wrong-gradient"
-            ):
-                return tried[-1]
+        if undefined:
+            continue
+        found = measure(network, objective, case, forgiving=settings.forgive_factor)
+        if _is_a_score(found):
+            continue
+        if found.fit.verdict is not Verdict.FAIL or found.findings[0].code != "wrong-gradient":
+            return found
+        tried.append(found)
     own = tried[0].objective.own if tried else None
     # A square may be only for watching, but then it is the textbook's squared error.
     odd = bool(own and network.layers and not tried[0].objective.model)
@@ -117,24 +118,34 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
     for objective in textbook_objectives(network, case):
         tried.append(found := measure(network, objective, case, forgiving=True))
         if found.fit.verdict is not Verdict.FAIL:
-            if undefined and objective.loss != "squared_error":
-                message = "the cost is NaN or infinite, although every output is between 0 and 1"
-                found = replace(
-                    found, findings=(Finding("cost-not-finite", "error", message, "cost"),)
-                )
-            elif own:
-                loss = str(objective.loss).replace("_", " ")
-                message = f"training descends {loss}, which is not the cost that the code reports"
-                found = replace(
-                    found,
-                    findings=(*found.findings, Finding("other-loss", "warning", message, "cost")),
-                )
-            return found
-    for figure in network.figures:  # it may be only for watching, so it can clear but not convict
+            if undefined and (finding := _not_finite(network, objective)):
+                return replace(found, findings=(finding,))
+            loss = str(objective.loss).replace("_", " ")
+            message = f"training descends {loss}, which is not the cost that the code reports"
+            other = (Finding("other-loss", "warning", message, "cost"),) if own else ()
+            return replace(found, findings=found.findings + other)
+    for figure in network.figures():  # it may be only for watching: it can clear, but not convict
         found = measure(network, Objective(figure, None, None), case, forgiving=True)
         if found.fit.verdict:
             return found
     return min(tried, key=_distance, default=None)
+
+
+def _is_a_score(found: Measure) -> bool:
+    """Tell a square of predicted classes, which no small change moves, from a cost."""
+    flat = not any(np.nan_to_num(true).any() for true in found.truth.values())
+    return flat and not (found.objective.own and found.objective.own.logarithmic)
+
+
+def _not_finite(network: Bound, descended: Objective) -> Finding | None:
+    """Find fault with a cost that is not finite, unless a finite one stands beside it."""
+    if descended.loss != "squared_error":
+        message = "the cost is NaN or infinite, although every output is between 0 and 1"
+    elif all(cost.logarithmic for cost in network.costs):
+        message = "the cost is NaN: it takes logarithms of outputs that are not between 0 and 1"
+    else:
+        return None
+    return Finding("cost-not-finite", "error", message, "cost")
 
 
 def _distance(found: Measure) -> tuple[float, ...]:

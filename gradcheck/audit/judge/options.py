@@ -6,26 +6,34 @@ import numpy as np
 
 from gradcheck.audit.bind.discover import executed
 from gradcheck.audit.bind.instrument import last_name
+from gradcheck.audit.bind.options import SWITCHED_ON
+from gradcheck.audit.bind.outline import DEFINITIONS
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.result import Finding
-
-_SWITCHES = ("penalty", "keep", "drop")
 
 
 def ignored_option(base: Wiring, other: Wiring, key: str) -> Finding | None:
     """Return a finding if a penalty or dropout, switched on in `other`, changes nothing at all."""
     supply, plan = base.survey.supply, base.runner.plan
-    if key not in _SWITCHES or supply is None or not base.moves:
+    if key not in SWITCHED_ON or supply is None or not base.moves:
         return None
     steps = zip(base.probe.trial.after or (), other.probe.trial.after or (), strict=False)
     off, on = ([c.read(w.probe.trial) for c in w.costs if not c.tail] for w in (base, other))
     if off != on or not all(np.array_equal(*pair) for pair in steps):
         return None
     outline, name = base.runner.program.outline, supply.offered[key]
-    called = [d for node in (*plan.setup, *plan.draft.block) for d in outline.reach(node)]
-    if not any(name in definition.parameters for definition in called):
+    script = (
+        node for node in (*plan.draft.block, *plan.setup) if not isinstance(node, DEFINITIONS)
+    )
+    called = [definition for node in script for definition in outline.reach(node)]
+    takers = [definition for definition in called if name in definition.parameters]
+    if not takers:
         return None  # a variable of the script, which nothing was offered
+    message = f"`{name}` is accepted, but changing it changes neither the cost nor the step"
+    finding = Finding("ignored-option", "error", message, "backward")
+    if not any(getattr(node, "id", None) == name for node in ast.walk(takers[0].node)):
+        return finding
     # Arithmetic on it that did not run is waiting for some other switch.
     ran = executed(other)
     for node in (n for tree in outline.trees.values() for n in ast.walk(tree)):
@@ -33,5 +41,4 @@ def ignored_option(base: Wiring, other: Wiring, key: str) -> Finding | None:
             operands = ast.iter_child_nodes(node)
             if any(role(last_name(operand)) == key for operand in operands):
                 return None
-    message = f"`{name}` is accepted, but changing it changes neither the cost nor the step"
-    return Finding("ignored-option", "error", message, "backward")
+    return finding

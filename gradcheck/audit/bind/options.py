@@ -1,0 +1,84 @@
+"""Wire a training path again with each option that it offers."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gradcheck.audit.bind.discover import Discovery
+from gradcheck.audit.bind.explore import wire
+from gradcheck.audit.bind.monitor import passed_through
+from gradcheck.audit.bind.search import Lost
+from gradcheck.audit.bind.wiring import Miss, Wiring
+
+_ABOUT_SHAPES = re.compile("shape|dimension")
+_HIDDEN = re.compile("(?i)relu|tanh|sigmoid|logistic|elu|softplus")
+SWITCHED_ON = {"penalty": 0.625, "keep": 0.6875, "drop": 0.3125}  # unlike any author's own setting
+
+
+def variants(found: Discovery, wiring: Wiring, seed: int) -> Iterator[tuple[str, str, Wiring]]:
+    """Yield the key, a description and the wiring of each option that the step offers.
+
+    A penalty, dropout or activation that crashes joins the paths that were lost.
+    """
+    assert wiring.survey.supply is not None
+    offered = wiring.survey.supply.offered
+    changes: list[tuple[str, object]] = [
+        (key, value) for key, value in SWITCHED_ON.items() if key in offered
+    ]
+    for word in offered.keys() - {*SWITCHED_ON, "rate"}:
+        changes += [(word, other) for other in _alternatives(wiring, word)]
+    for key, value in sorted(changes, key=str)[:12]:
+        other = wire(replace(wiring.runner, options={**wiring.runner.options, key: value}), seed)
+        if isinstance(other, Miss):
+            if _is_broken(wiring, other, key, value):
+                found.lost.append(Lost([other], certain=True))
+        elif other.quality >= wiring.quality and _is_apt(wiring, other):
+            yield key, f"{offered[key]}={value!r}", replace(other, faithful=wiring.faithful)
+
+
+def _is_broken(base: Wiring, miss: Miss, key: str, value: object) -> bool:
+    """Tell an option that crashes from one that the author says does not apply here."""
+    error = miss.survey.error
+    if isinstance(error, AssertionError) or not (stack := passed_through(error)):
+        return False
+    if key in SWITCHED_ON:
+        slip = isinstance(error, NameError | LookupError | TypeError)
+        return slip or bool(_ABOUT_SHAPES.search(str(error)))
+    # A word may be for another place, such as the output. So only the word's own code counts.
+    frame, number = stack[-1]
+    source, sites = frame.f_globals["__source__"], base.runner.program.sites
+    ran = (sites[site] for site in base.survey.visited)
+    shared = any(site.source is source and site.node.lineno == number for site in ran)
+    refused = "raise" in source.lines[number - 1].text if source.lines and number else True
+    activations = _HIDDEN.search(key) and _HIDDEN.search(str(value))
+    return bool(activations) and not shared and not refused and not isinstance(error, NameError)
+
+
+def _alternatives(wiring: Wiring, word: str) -> list[str]:
+    """Return the other words that the code compares with whatever it compares with `word`."""
+    groups = wiring.runner.program.outline.words.values()
+    return sorted({other for words in groups if word in words for other in words} - {word})
+
+
+def _is_apt(base: Wiring, other: Wiring) -> bool:
+    """A loss and an output activation go together, and softmax is for the output alone."""
+    if "softmax" in other.runner.options.values():
+        return False
+    if [cost.site for cost in base.costs] != [cost.site for cost in other.costs] or _logs(
+        base
+    ) != _logs(other):
+        fused = base.chain and base.chain.layers[-1].activation == "softmax"
+        named = any(isinstance(value, str) for value in other.runner.options.values())
+        if named and (fused or any(cost.logarithmic for cost in other.costs)):
+            return False
+    if not base.chain or not other.chain:
+        return bool(base.chain) == bool(other.chain)
+    *hidden, last = base.chain.layers
+    alike = all(layer.activation == last.activation for layer in hidden) and bool(hidden)
+    squared = not any(cost.logarithmic for cost in base.costs)
+    return other.chain.layers[-1].activation == last.activation or (alike and squared)
+
+
+def _logs(wiring: Wiring) -> set[int]:
+    sites = wiring.runner.program.sites
+    return {site for site in wiring.probe.trial.visits if sites[site].tag == "log"}
