@@ -1,16 +1,22 @@
 """Every code that a finding can carry, with the lesson that `gradcheck explain` prints."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 
 @dataclass(frozen=True)
 class Code:
-    """`group` is the heading under which the manual lists it."""
+    """`group` is the heading under which the manual lists it.
+
+    A cause that an edit can establish has a `headline`, which the manual holds as a comment. In
+    it, {it} stands for the statement's value and {part} for the text that the edit replaces.
+    """
 
     title: str
     lesson: str
     group: str
+    headline: str
 
 
 def _read(text: str) -> dict[str, Code]:
@@ -20,7 +26,9 @@ def _read(text: str) -> dict[str, Code]:
         for entry in entries:
             heading, _, lesson = entry.partition("\n")
             code, _, title = heading.partition(": ")
-            found[code] = Code(title, lesson.strip(), group.strip())
+            said = re.match(r"<!-- (.*) -->", lesson)
+            headline, lesson = (said[1], lesson[said.end() :]) if said else (title, lesson)
+            found[code] = Code(title, lesson.strip(), group.strip(), headline)
     return found
 
 

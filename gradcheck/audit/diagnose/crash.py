@@ -15,7 +15,7 @@ from gradcheck.audit.diagnose import formulas, packing, tokens
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.retrial import RETRIAL, right
 from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped
-from gradcheck.audit.diagnose.search import UNSCREENED, Outcome, Suspect, Tiers
+from gradcheck.audit.diagnose.search import UNSCREENED, Outcome, Step, Suspect, Tiers
 from gradcheck.audit.diagnose.units import Unit
 from gradcheck.audit.judge.network import judge
 from gradcheck.audit.result import Stage
@@ -52,6 +52,7 @@ class Crash:
         held = (slot.value.size for lap in miss.survey.rounds.values() for slot in lap.slots)
         self.work = min(1.5 + max(held, default=0) / 4000 + miss.survey.laps / 50, 8)
         self.stack = self._stack(error_of(miss))
+        self.cause: Unit | None = None
         suspects = [*self._suspects()]
         self.mispacked = packing.mispacked([suspect.unit for suspect in suspects])
         for suspect in (each for each in suspects if each.unit in self.mispacked):
@@ -95,6 +96,13 @@ class Crash:
             rest = [unit for unit in rest if unit not in near]
             wanted |= {word for unit in near for word in _words(unit.written.expression)}
 
+    def blame(self, step: Step) -> None:
+        """Take as the cause a statement whose edit gave a network with some right gradients."""
+        judgement = step.outcome.judgement
+        sound = judgement and judgement.network.layers and right(judgement)
+        if sound and step.here.unit not in self.stack[:1]:
+            self.cause = step.here.unit
+
     def run(self) -> Any:
         """Run up to the error, or through a few steps."""
         return self.runner.survey(*self.runner.form.draw(self.settings.seed))
@@ -107,6 +115,7 @@ class Crash:
 
         return {
             0: (repackings, tokens.spellings, tokens.operators, tokens.constants, tokens.caches),
+            0.3: (tokens.extents,),
             0.6: (tokens.transposes, tokens.axes, tokens.keys, tokens.targets),
             1.2: (tokens.functions, tokens.other_variables),
             2: (tokens.variables, tokens.statement, formulas.wrappers, formulas.factors),

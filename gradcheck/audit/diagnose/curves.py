@@ -1,5 +1,6 @@
 """Tell what one of the author's small functions is, by calling it."""
 
+import ast
 import re
 from collections.abc import Collection
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 import numpy as np
 
 import refnn
+from gradcheck.audit.bind.probe import Probe
+from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.scope import is_function
+from gradcheck.audit.diagnose.units import Unit
 
 CURVES = frozenset(("sigmoid", "tanh", "relu"))
-SLOPE_NAME = re.compile(r"(?i)der|prime|grad|slope|_d$|^d_?(sig|tanh|relu)")
+_SLOPE_NAME = re.compile(r"(?i)der|prime|grad|slope|_d$|^d_?(sig|tanh|relu)")
 _Z = np.array([[-1.3, -0.4], [0.6, 1.7]])
 
 
@@ -26,19 +30,40 @@ def _is_slope(function: Any, name: str) -> bool:
     return any(_gives(function, given, curve.slope(_Z)) for given in (_Z, curve.function(_Z)))
 
 
-def is_curve(function: Any, names: Collection[str]) -> bool:
-    """Tell whether a function is one of some activations, or its slope in terms of Z or of A."""
-    return any(
-        _gives(function, _Z, refnn.ACTIVATIONS[name].function(_Z)) or _is_slope(function, name)
-        for name in CURVES.intersection(names)
-    )
+class Helpers:
+    """The functions of one argument that a step calls, each known by a statement in it."""
 
+    def __init__(self, bench: Bench, probe: Probe) -> None:
+        self._bench, self._probe = bench, probe
+        self._found: dict[ast.AST, Any] = {}
 
-def is_false_slope(function: Any) -> bool:
-    """Tell whether a function maps an array entry by entry, and is no activation's slope."""
-    try:
-        result = np.asarray(function(_Z.copy()), dtype=float)
-    except Exception:  # noqa: BLE001 - it is some other kind of function
-        return False
-    varies = result.shape == _Z.shape and bool(np.ptp(result) > 0)
-    return varies and not any(_is_slope(function, name) for name in CURVES)
+    def is_curve(self, unit: Unit, names: Collection[str]) -> bool:
+        """Tell whether a helper is one of some activations, or its slope in terms of Z or A."""
+        function = self._around(unit)
+        return any(
+            _gives(function, _Z, refnn.ACTIVATIONS[name].function(_Z)) or _is_slope(function, name)
+            for name in CURVES.intersection(names)
+        )
+
+    def is_false_slope(self, unit: Unit) -> bool:
+        """Tell whether a helper that is named as a slope is none, whatever it is given."""
+        if not (unit.function and _SLOPE_NAME.search(unit.function.name)):
+            return False
+        function = self._around(unit)
+        try:
+            result = np.asarray(function(_Z.copy()), dtype=float)
+        except Exception:  # noqa: BLE001 - it is some other kind of function
+            return False
+        varies = result.shape == _Z.shape and bool(np.ptp(result) > 0)
+        return varies and not any(_is_slope(function, name) for name in CURVES)
+
+    def _around(self, unit: Unit) -> Any:
+        node, bench = unit.function, self._bench
+        if node is None or len(node.args.args) - bool(unit.owner) > 1:
+            return None
+        if node not in self._found:
+            scope = bench.scope(unit, lambda: self._probe.run(watch=()), None) or {}
+            self._found[node] = getattr(scope.get("self"), node.name, scope.get(node.name))
+            bench.install({})
+        bench.rest()
+        return self._found[node]

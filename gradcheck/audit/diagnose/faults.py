@@ -15,6 +15,7 @@ import numpy as np
 from gradcheck.audit.bind.monitor import Stop
 from gradcheck.audit.diagnose import syntax
 from gradcheck.audit.diagnose.bench import Spent
+from gradcheck.audit.diagnose.fallback import roughly_placed
 from gradcheck.audit.diagnose.manuscript import Manuscript
 from gradcheck.audit.diagnose.repair import Failure, Fault, errors_of, repair, runner_of
 from gradcheck.audit.diagnose.units import Patch
@@ -59,7 +60,7 @@ def diagnose(
     if settings.hints == "verdict" or not reported:
         return audit
     reported.sort(key=lambda failure: audit.findings.index(errors_of(failure)[0]))
-    faults = [[Fault(error) for error in errors_of(failure)] for failure in reported]
+    faults = [[Fault(roughly_placed(e, each)) for e in errors_of(each)] for each in reported]
     text, mended = Manuscript(submission), False
     seconds = _SHARE * (settings.limits.seconds - (time.monotonic() - since))
     with (
@@ -133,7 +134,7 @@ def _diagnosed(
     error = errors_of(failure)[0]
     source = next((s for s in (*latest.sources, *latest.imported) if s.file == error.file), None)
     if source is None or error.line is None:
-        return [Fault(each) for each in errors_of(failure)], {}
+        return [Fault(roughly_placed(each, failure)) for each in errors_of(failure)], {}
     fault = Fault(text.traced_back(error, source))
     number = [(line.cell, line.number) for line in source.lines].index((error.cell, error.line)) + 1
     if settings.hints == "fix" and (line := syntax.mended(source, number)):

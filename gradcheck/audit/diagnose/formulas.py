@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.instrument import callee, tag
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.diagnose.scope import (
     FAILED,
@@ -22,7 +22,10 @@ from gradcheck.audit.diagnose.scope import (
 )
 from gradcheck.audit.diagnose.units import soft
 
-_SLOPES = ("{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0", "1 - {1}.tanh({0}) ** 2")
+_SLOPES = (
+    *("{0} * (1 - {0})", "1 - {0} ** 2", "{0} > 0"),
+    *("1 - {1}.tanh({0}) ** 2", "{1}.exp(-{0}) / (1 + {1}.exp(-{0})) ** 2"),
+)
 _MATRIX_SLOPES = ("{1}.multiply({0}, 1 - {0})", "1 - {1}.square({0})", "{0} > 0")
 _ERROR = re.compile(r"(?i)err|delta|grad|target|label|(^|\W)d_?[azwb]\d*\b")
 _MOST = 10  # arrays that go into a new formula
@@ -81,6 +84,36 @@ def other_scales(here: Stopped) -> Iterator[Idea]:
             yield from (here.put("missing-mean", node, f"{text} / {a}.size") for a in sized[:2])
 
 
+def known_factor(here: Stopped, factor: float) -> Iterator[Idea]:
+    """Put in, or take out, the very factor by which all gradients are off."""
+    sizes = {"1": 1} | dict.fromkeys(here.counts[:1], here.m)
+    for name in sorted(here.arrays, key=lambda name: name not in here.text):
+        array = here.arrays[name]
+        sizes |= {f"{name}.shape[{axis}]": n for axis, n in enumerate(array.shape)}
+        sizes[f"{name}.size"] = array.size
+    spelt = {"{}": 1, "{} / 2": 0.5, "2 * {}": 2}
+    ways = (
+        form.format(text).removesuffix(" * 1")
+        for form, k in spelt.items()
+        for text, n in sizes.items()
+        if n * k != 1 and np.isclose(k * n, max(factor, 1 / factor))
+    )
+    for text in itertools.islice(ways, 1):
+        for node, operator in itertools.product(_numeric(here), "*/"):
+            new = f"{soft(here.of(node))} {operator} {soft(text)}"
+            yield here.put("wrong-factor", node, new)
+
+
+def biases(here: Stopped) -> Iterator[Idea]:
+    """Add to a layer a vector that is as wide as it is."""
+    for node in (n for n in here.nodes if tag(n) == "product" and is_array(here.value(n))):
+        for name, b in reachable(here).items():
+            total = here.evaluate(text := f"{here.of(node)} + {name}")
+            shape = here.value(node).shape
+            if b.size in shape and b.size != here.m and np.shape(total) == shape:
+                yield here.put("missing-bias", node, text)
+
+
 def _dropped(here: Stopped, *, numbers: bool) -> Iterator[Idea]:
     for node in here.nodes:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div | ast.Pow):
@@ -93,7 +126,9 @@ def _dropped(here: Stopped, *, numbers: bool) -> Iterator[Idea]:
             ):
                 pairs.append((node.left.left, node.right))  # a slope can be two factors
             for kept, dropped in pairs:
-                if here.of(dropped) in here.knobs("rate", "penalty"):
+                knobs = here.knobs("rate", "penalty")
+                parts = (part for part in ast.walk(dropped) if part in here.references)
+                if any(here.of(part) in knobs for part in parts):
                     continue
                 if numbers == (is_number(here.value(dropped)) and type(node.op) is not ast.Pow):
                     idea = here.put("extra-factor", node, here.of(kept))
@@ -103,17 +138,22 @@ def _dropped(here: Stopped, *, numbers: bool) -> Iterator[Idea]:
 def factors(here: Stopped) -> Iterator[Idea]:
     """Drop an array from a product, or a function around a value."""
     yield from _dropped(here, numbers=False)
-    for node in here.nodes:
-        if not isinstance(node, ast.Call) or len(node.args) != 1:
+    for node in (n for n in here.nodes if isinstance(n, ast.Call)):
+        if callee(node) == "multiply":
+            yield from (here.put("extra-factor", node, here.of(kept)) for kept in node.args)
+        if len(node.args) != 1:
             continue
         if is_function(here.value(node.func)) or callee(node) in ("tanh", "sum", "mean", "abs"):
             yield here.put("wrong-function", node, here.of(node.args[0]))
 
 
-def _helpers(here: Stopped) -> list[str]:
+def helpers(here: Stopped) -> list[str]:
     """Return the author's small functions of one array."""
     named = [k for k, f in here.functions.items() if 1 in arity(f) and _is_small(f)]
-    return sorted(named, key=lambda k: not re.search("(?i)der|prime|grad|slope|back|_d|d_", k))[:5]
+    named.sort(key=lambda name: not re.search("(?i)der|prime|grad|slope|back|_d|d_", name))
+    return [name for i, name in enumerate(named) if i < 5 or re.search("(?i)softmax|sigm", name)][
+        :9
+    ]
 
 
 def _is_small(function: Any) -> bool:
@@ -128,7 +168,11 @@ def _indexed(here: Stopped) -> dict[str, Any]:
         for node in ast.walk(scope)
         if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice | ast.Tuple)
     }
-    counters = {n.target.id for n in here.unit.around if type(getattr(n, "target", 0)) is ast.Name}
+    loops = [n.target for n in here.unit.around if isinstance(n, ast.For)]
+    names = [n.id for target in loops for n in ast.walk(target) if isinstance(n, ast.Name)]
+    names = [name for name in names if isinstance(here.scope.get(name), int | np.integer)]
+    used = re.findall(r"\w+", here.version.head + here.text)
+    counters = {name for name in names if name in used} or {*names[-1:]}
     indices |= {f"{i}{shift}" for i in counters for shift in ("", " - 1", " + 1")}
     varying = sorted(
         (i for i in indices if counters & {*re.findall(r"\w+", i)}), key=lambda i: (len(i), i)
@@ -143,17 +187,26 @@ def _indexed(here: Stopped) -> dict[str, Any]:
     return {text: value for text, value in found.items() if is_array(value)}
 
 
-def _arrays(here: Stopped) -> dict[str, Any]:
+def reachable(here: Stopped) -> dict[str, Any]:
+    """Return the arrays that a statement could read, by name or by a computed index."""
     return _indexed(here) | here.arrays
 
 
-def _slopes(here: Stopped, shape: tuple[int, ...]) -> Iterator[str]:
-    forward = {k: v for k, v in _arrays(here).items() if not _ERROR.search(k) and role(k) != "y"}
-    alike = [name for name, value in forward.items() if value.shape == shape][:_MOST]
-    yield from (f"{helper}({name})" for helper in _helpers(here) for name in alike)
+def textbook_slopes(here: Stopped) -> list[str]:
+    """Return the usual slopes, in terms of A or of Z, with a blank for the argument."""
     matrices = any(isinstance(value, np.matrix) for value in here.arrays.values())
-    slopes = _MATRIX_SLOPES if matrices else _SLOPES
-    yield from (slope.format(name, here.numpy) for slope in slopes for name in alike)
+    return [form.format("{0}", here.numpy) for form in (_MATRIX_SLOPES if matrices else _SLOPES)]
+
+
+def slopes_of(here: Stopped, arrays: Sequence[str]) -> Iterator[str]:
+    """Yield what might be the slope at each array, first by the author's own helpers."""
+    yield from (f"{helper}({name})" for helper in helpers(here) for name in arrays)
+    yield from (form.format(name) for form in textbook_slopes(here) for name in arrays)
+
+
+def _slopes(here: Stopped, shape: tuple[int, ...]) -> Iterator[str]:
+    alike = (name for name, v in reachable(here).items() if v.shape == shape and (v % 1).any())
+    return slopes_of(here, [name for name in alike if not _ERROR.search(name)][:_MOST])
 
 
 def slopes(here: Stopped) -> Iterator[Idea]:
@@ -208,7 +261,7 @@ def wrappers(here: Stopped) -> Iterator[Idea]:
         if not is_array(value := here.value(node)):
             continue
         text = here.of(node)
-        for helper in (*_helpers(here), f"{here.numpy}.tanh"):
+        for helper in (*helpers(here), f"{here.numpy}.tanh"):
             yield here.put("wrong-variable", node, f"{helper}({text})", wild=True)
         if value.ndim == 1:
             for shape in {(value.size, 1): "(-1, 1)", (1, value.size): "(1, -1)"}.items():
@@ -220,15 +273,13 @@ def terms(here: Stopped) -> Iterator[Idea]:
     """Add a penalty's gradient, or apply a dropout mask."""
     penalties = here.knobs("penalty")
     keeps = here.knobs("keep")
-    target = here.version.head.rstrip().removesuffix("=").strip() * isinstance(
-        here.unit.node, ast.Assign
-    )
+    target = here.unit.target * isinstance(here.unit.node, ast.Assign)
     for node in _numeric(here):
         if not is_array(value := here.value(node)):
             continue
         text = soft(here.of(node))
         yield from (here.put("missing-mask", node, f"{text} / {keep}") for keep in keeps)
-        for name, other in (_arrays(here) if penalties or keeps else here.arrays).items():
+        for name, other in (reachable(here) if penalties or keeps else here.arrays).items():
             if other.shape != value.shape:
                 continue
             if len(np.unique(other)) == 2 and not other.min() and role(name) != "y":
@@ -247,11 +298,18 @@ def terms(here: Stopped) -> Iterator[Idea]:
 
 
 def penalties(here: Stopped, weights: Sequence[Any]) -> Iterator[Idea]:
-    """Add to a cost the squares of all `weights`, or of one that it leaves out."""
+    """Add to a cost the squares of `weights`, or of one that it leaves out, or their strength."""
     names = [k for W in weights for k, v in here.arrays.items() if np.array_equal(v, W)]
     squares = [f"{here.numpy}.sum({name} ** 2)" for name in names]
     if not squares or not is_number(here.value(here.root)):
         return
+    for lambd in (name for name in here.knobs("penalty") if name not in here.text):
+        for node in _numeric(here)[::-1]:
+            yield here.put("missing-penalty", node, f"{lambd} * {soft(here.of(node))}")
+        constants = (
+            n for n in here.nodes if isinstance(n, ast.Constant) and type(n.value) is float
+        )
+        yield from (here.put("missing-penalty", node, lambd) for node in constants)
     texts = list(squares)
     for lambd in here.knobs("penalty"):
         scales = [*(f"{lambd} / (2 * {m})" for m in here.counts), f"{lambd} / 2", lambd]
@@ -269,32 +327,3 @@ def entropies(here: Stopped) -> Iterator[Idea]:
                 sign = "-" if here.of(Y).startswith("-") else "+"
                 rest = f"(1 - {y}) * {here.of(log.func)}(1 - {a})"
                 yield here.put("missing-term", node, f"{here.of(node)} {sign} {rest}")
-
-
-def rewrites(here: Stopped) -> Iterator[Idea]:
-    """Write a part afresh from the values at hand. Only a true value will be run."""
-    arrays = dict(itertools.islice(_arrays(here).items(), 2 * _MOST))
-    for node in here.references:
-        if is_array(value := here.value(node)):
-            for name in (name for name, other in arrays.items() if other.shape == value.shape):
-                yield here.put("wrong-variable", node, name, wild=True)
-                yield here.put("wrong-formula", node, f"{here.of(node)} - {name}", wild=True)
-    for node in here.results:
-        if not is_array(value := here.value(node)):
-            continue
-        alike = [name for name, other in arrays.items() if other.shape == value.shape][:_MOST]
-        texts = [f"{a} - {b}" for a, b in itertools.permutations(alike, 2)]
-        texts += [f"{a} * {b}" for a, b in itertools.combinations(alike, 2)]
-        texts += [f"{a} * {soft(s)}" for a in alike[:4] for s in _slopes(here, value.shape)]
-        for (a, A), (b, B) in itertools.permutations(arrays.items(), 2):
-            for (x, X), (y, Y) in (
-                ((a, A), (b, B)),
-                ((f"{a}.T", A.T), (b, B)),
-                ((a, A), (f"{b}.T", B.T)),
-            ):
-                if X.ndim == Y.ndim == 2 and (len(X), Y.shape[1], len(Y)) == (
-                    *value.shape,
-                    X.shape[1],
-                ):
-                    texts.append(f"{here.numpy}.dot({x}, {y})")
-        yield from (here.put("wrong-formula", node, text, wild=True) for text in texts)

@@ -18,10 +18,9 @@ from gradcheck.subject import Array
 
 def stale(here: Stopped, updated: Sequence[Array]) -> Any:
     """Return the node, if any, that reads a matrix which already holds its value after the step."""
-    target = re.split(r"[-+*/]?=", here.version.head)[0].strip()
     for node in reversed(here.references):
         value = here.value(node)
-        read = is_array(value) and here.of(node) != target
+        read = is_array(value) and here.of(node) != here.unit.target
         if read and any(np.array_equal(v, new) for new in updated for v in (value, value.T)):
             return node
     return None
@@ -78,8 +77,7 @@ def _written(unit: Unit) -> set[str]:
 
 def resets(here: Stopped, bench: Bench) -> Iterator[Idea]:
     """Clear a running total: before the loop that adds to it, or after the update that uses it."""
-    unit = here.unit
-    target = re.split(r"\+?=", here.version.head)[0].strip()
+    unit, target = here.unit, here.unit.target
     adds = "+=" in here.version.head or (target and here.text.startswith(f"{target} +"))
     if unit.header or not adds or not is_array(here.evaluate(target)):
         return

@@ -1,14 +1,16 @@
 """Measure a wired step under an edit, against the truth that the judge has already found."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gradcheck import textbook
 from gradcheck.audit.bind.bound import Bound, Translator, bound
+from gradcheck.audit.bind.monitor import Event, Taps
 from gradcheck.audit.diagnose.bench import Budget
 from gradcheck.audit.judge.gradients import measure
 from gradcheck.audit.judge.network import Judgement
@@ -30,12 +32,13 @@ class _Known(Objective):
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """What one step showed. `step` is how far each parameter fell."""
+    """What one step showed. `step` is how far each parameter fell. `events` were watched."""
 
     output: Array | None
     cost: float | None
     gradients: Params
     step: Params
+    events: Sequence[Event] = ()
 
 
 def differs(a: Any, b: Any) -> bool:
@@ -50,6 +53,14 @@ def differs(a: Any, b: Any) -> bool:
     if math.isnan(gap):
         return np.asarray(a).tobytes() != np.asarray(b).tobytes()
     return bool(gap > 1e-12 * np.abs(a).max(initial=0))
+
+
+def is_halved(model: Model | None) -> bool:
+    """Tell whether a sigmoid's cross-entropy has only the term for the labels that are 1."""
+    return model is not None and (model.activations[-1], model.loss) == (
+        "sigmoid",
+        "categorical_cross_entropy",
+    )
 
 
 class Gauge:
@@ -108,6 +119,8 @@ class Gauge:
     def models(self) -> list[Model]:
         """The textbook networks that the code may be meant as."""
         fitted = [each.model for each in self.objectives if each.model]
+        if any(map(is_halved, fitted)):
+            return [replace(model, loss="binary_cross_entropy") for model in fitted]
         if fitted or not self.network.layers:
             return fitted
         (*hidden, last), leak = self.network.layers
@@ -120,15 +133,39 @@ class Gauge:
         runner, m = self.wiring.runner, self.case.m
         lambd = runner.options.get("penalty", 0.0)
         strengths = dict.fromkeys(lambd * factor for factor in (1, 2, m, 2 * m))
-        return [replace(model, lambd=each) for model in models for each in strengths]
+        return [
+            replace(model, lambd=each)
+            for model in models
+            for each in (*strengths, *self._decay(model))
+        ]
 
-    def read(self, params: Params | None = None, taps: Any = None, m: int = 0) -> Reading | None:
+    def _decay(self, model: Model) -> Iterator[float]:
+        """Yield the penalty, if any, that would make the last layer's claim this model's."""
+        case, name = self.case, f"W{len(model.activations)}"
+        claimed, W = self.found.claimed.get(name), case.params[name]
+        if claimed is None or claimed.shape != W.shape or W.size < 3:
+            return
+        bare = textbook.gradients(model, case.params, case.X, case.Y, self.network.masks)
+        terms = np.column_stack([bare[f"d{name}"].ravel(), W.ravel() / case.m])
+        if np.isfinite(terms).all() and np.isfinite(claimed).all():
+            factor, pull = weights = np.linalg.lstsq(terms, claimed.ravel())[0]
+            if self.ratio(claimed.ravel(), terms @ weights) and pull / factor > 1e-6:
+                yield float(pull / factor)
+
+    def read(
+        self,
+        params: Params | None = None,
+        *,
+        taps: Taps | None = None,
+        m: int = 0,
+        sites: Collection[int] = (),
+    ) -> Reading | None:
         """Take a step, on the first `m` examples if given. Return None if it fails."""
         self.budget.spend(self.work)
         wiring, cost, taps = self.wiring, self.cost, taps or {}
         params, X, Y = params or self.case.params, self.case.X, self.case.Y
         X, Y = X[:, : m or None], Y[:, : m or None]
-        watch = self.watch | {site for site, _ in taps}
+        watch = {*self.watch, *sites, *(site for site, _ in taps)}
         try:
             trial = last = self.calls.run(params, X, Y, watch=watch, taps=taps)
             after = self.calls.named(trial.after or []) if wiring.moves else {}
@@ -141,7 +178,7 @@ class Gauge:
                 )
             output = wiring.output.read(trial) if wiring.output and wiring.output.places else None
             step = {k: params[k] - v if v.shape == params[k].shape else v for k, v in after.items()}
-            return Reading(output, cost.read(last) if cost else None, given, step)
+            return Reading(output, cost.read(last) if cost else None, given, step, trial.events)
         except Exception:  # noqa: BLE001 - most edits break the code
             return None
 
@@ -149,6 +186,14 @@ class Gauge:
         """Tell whether every array is some multiple of the true one."""
         claimed, truth = reading.gradients or reading.step, self.found.truth
         return all(self.ratio(claimed[name], true) for name, true in truth.items())
+
+    def is_uneven(self, reading: Reading) -> bool:
+        """Tell whether the steps are multiples of the gradients, and not all the same one."""
+        truth = self.found.truth
+        ratios = [self.ratio(step, truth[name]) for name, step in reading.step.items()]
+        if not ratios or not all(ratios) or not self.network.calls.isdisjoint(("norm", "clip")):
+            return False
+        return bool(np.ptp(ratios) > 30 * self.found.tolerance * np.abs(ratios).max())
 
     def merit(self, reading: Reading) -> tuple[int, set[str]]:
         """Count what is right about the arrays, and name those with something wrong."""
@@ -159,13 +204,16 @@ class Gauge:
         sign = -1 if objective.model and objective.model.scale < 0 else 1
         for claimed in filter(None, (reading.gradients, reading.step)):
             ratios = {k: sign * r for k in truth if (r := self.ratio(claimed[k], truth[k]))}
-            wanted = [*ratios.values()]
+            wanted = free = [*ratios.values()]
             if claimed is reading.gradients and self.exact:
                 wanted = [side * scale for scale in self.exact for side in (1, -1)]
             if claimed is reading.step or not reading.step:
                 wanted = [ratio for ratio in wanted if ratio > 0]
             close = 30 * self.found.tolerance
-            groups = [{k for k, r in ratios.items() if abs(r / w - 1) < close} for w in wanted]
+            groups, loose = (
+                [{k for k, r in ratios.items() if abs(r / w - 1) < close} for w in factors]
+                for factors in (wanted, free)
+            )
             right = max(
                 groups, key=lambda g: (len(g), sum(truth[k].size for k in g)), default=set()
             )
@@ -175,6 +223,9 @@ class Gauge:
             # The error starts at the output, so where its arrays agree they set the scale.
             last = {name for name in truth if name[1:] == str(len(self.network.sizes) - 1)}
             right = next((group for group in groups if group >= last and len(last) > 1), right)
+            if not right and len(ratios) < len(truth):  # the scale is the lesser fault
+                weighty = (g & telling for g in loose if any(k[0] == "W" for k in g & telling))
+                right = max(weighty, key=len, default=right)
             odd = odd or truth.keys() - right
         return total, odd
 

@@ -8,10 +8,11 @@ from gradcheck.audit.bind.runner import Runner
 from gradcheck.audit.diagnose import wording
 from gradcheck.audit.diagnose.bench import Bench, Budget, Spent
 from gradcheck.audit.diagnose.crash import Crash, stage_of
+from gradcheck.audit.diagnose.fallback import roughly_placed
 from gradcheck.audit.diagnose.manuscript import Manuscript, Origin
 from gradcheck.audit.diagnose.mismatch import Mismatch
 from gradcheck.audit.diagnose.retrial import laws_of
-from gradcheck.audit.diagnose.search import Step, search
+from gradcheck.audit.diagnose.search import Step, Suspect, search
 from gradcheck.audit.diagnose.start import Symmetry
 from gradcheck.audit.diagnose.units import Patch, Units
 from gradcheck.audit.judge.network import Judgement
@@ -25,6 +26,9 @@ _Goal = Mismatch | Symmetry | Crash
 
 _WORK = 900  # for one failure, in steps of a small network
 _EDITS = 8
+_MISMATCH = Finding(
+    "wrong-gradient", "error", "a gradient is not the slope of the cost", "backward"
+)
 
 
 @dataclass
@@ -75,10 +79,15 @@ def repair(failure: Failure, runner: Runner, text: Manuscript, settings: Setting
                     break  # the error is gone, and nothing shows that the edit was the right one
                 budget.work = max(budget.work, _WORK * 0.6)
         budget.work = _WORK
+        if not left:
+            with suppress(Spent):
+                steps = _needed(bench, steps)
         unsure = [i for i, (_, step) in enumerate(steps) if not step.outcome.sure]
         if left and unsure:
             # Without a whole repair to vouch for it, such an edit would be a guess.
-            goal, steps = steps[unsure[0]][0], steps[: unsure[0]]
+            (goal, step), steps = steps[unsure[0]], steps[: unsure[0]]
+            if isinstance(goal, Crash):
+                goal.blame(step)
             left = failure if isinstance(goal, Crash) else goal.judgement, goal
         faults = _merged([_explained(goal, step, text, failure) for goal, step in steps])
         first = steps[0][0] if steps else left[1] if left else None
@@ -95,9 +104,29 @@ def _goal(bench: Bench, failure: Failure, settings: Settings) -> _Goal | None:
     if isinstance(failure, Obstacle):
         return Crash(bench, failure.miss, settings) if failure.miss else None
     bench.install({})
+    if errors_of(failure)[0].code == "ignored-option":
+        return None  # nothing is wrong with the values
     if any(error.code == "symmetric-units" for error in errors_of(failure)[:1]):
         return Symmetry(bench, failure, settings)
     return Mismatch(bench, failure, settings) if failure.measure else None
+
+
+def _needed(bench: Bench, steps: list[tuple[_Goal, Step]]) -> list[tuple[_Goal, Step]]:
+    """Drop each edit on the way that the last one has made needless."""
+    kept, goal = list(steps), steps[-1][0]
+    if not isinstance(goal, Mismatch) or steps[-1][1].outcome.judgement:
+        return kept
+    for pair in steps[:-1]:
+        others, whole = [each for each in kept if each is not pair], bench.patch
+        rest = {unit: version for _, step in others for unit, version in step.patch.items()}
+        if pair[1].outcome.judgement is None and rest.keys().isdisjoint(pair[1].patch):
+            bench.patch = rest
+            try:
+                bench.install({})
+                kept = others if goal.gauge.passes() else kept
+            finally:
+                bench.patch = rest if kept is others else whole
+    return kept
 
 
 def _after(failure: Failure, step: Step) -> tuple[Failure, None] | None:
@@ -124,7 +153,15 @@ def _explained(goal: _Goal, step: Step, text: Manuscript, failure: Failure) -> F
     notes = (*evidence, *finding.notes, *wording.other_side(code, step, goal))
     span = step.idea.span if step.here.version == unit.written else None
     origins = {origin for each in step.patch for origin in text.origins(each)}
+    if isinstance(goal, Mismatch) and goal.ranking.calls_false_slope(unit):
+        unit, span = goal.ranking.false_slope or unit, None
+        finding = replace(finding, code="wrong-slope", message=wording.no_slope(unit))
     return Fault(text.placed(replace(finding, notes=notes), unit, span), origins)
+
+
+def _where(finding: Finding, seen_from: Finding) -> str:
+    where = f"cell {finding.cell}, " * (finding.cell != seen_from.cell) + f"line {finding.line}"
+    return f"{finding.file}, {where}" if finding.file != seen_from.file else where
 
 
 def _merged(faults: list[Fault]) -> list[Fault]:
@@ -136,9 +173,7 @@ def _merged(faults: list[Fault]) -> list[Fault]:
             old = earlier.finding
             same_line = (old.file, old.cell, old.line) == (new.file, new.cell, new.line)
             if same_line or (old.code, old.stage) == (new.code, new.stage):
-                where = f"cell {new.cell}, " * (new.cell != old.cell) + f"line {new.line}"
-                where = f"{new.file}, {where}" if new.file != old.file else where
-                also = () if same_line else (f"the same slip is at {where}",)
+                also = () if same_line else (f"the same slip is at {_where(new, old)}",)
                 earlier.finding = replace(old, notes=(*old.notes, *also))
                 earlier.origins |= fault.origins
                 break
@@ -152,39 +187,54 @@ def _unexplained(
 ) -> Iterator[Finding]:
     """Yield the errors that no edit mended, each at the likeliest statement of its stage."""
     errors = errors_of(failure)
+    if isinstance(goal, Crash) and goal.cause:
+        unit, error = goal.cause, errors[0]
+        where = _where(error, text.placed(error, unit, None))
+        note = f"it is raised at {where}, on what this line passes on"
+        error = replace(error, stage=stage_of(unit), notes=(*error.notes, note))
+        yield text.placed(error, unit, None)
+        return
     if isinstance(goal, Crash) and goal.stack:
         unit, error = goal.stack[0], errors[0]
         error = replace(error, stage=error.stage or stage_of(unit))
-        own = error.file == unit.source.file and error.line
-        yield text.traced_back(error, unit.source) if own else text.placed(error, unit, None)
+        same = error.file == unit.source.file and error.line
+        yield text.traced_back(error, unit.source) if same else text.placed(error, unit, None)
         return
     if isinstance(failure, Obstacle) or goal is None:
-        yield from errors if not codes else ()
+        yield from (roughly_placed(error, failure) for error in errors if not codes)
         return
     laws = laws_of(failure)
     # A broken forward pass or cost explains a mismatch of the gradients.
     explains = any(law.stage in ("forward", "cost") for law in laws)
     for error in (e for e in errors if (e in laws or not explains) and e.code not in codes):
-        staged = (
-            [s for s in goal.suspects if s.stage == error.stage]
-            if error.stage != "backward"
-            else []
+        staged = [s for s in goal.suspects if s.stage == error.stage != "backward"]
+        own = min(staged, key=lambda suspect: not suspect.wrong, default=None)
+        if isinstance(goal, Mismatch) and goal.suspects:
+            likeliest = goal.ranking.likeliest()
+            earlier = likeliest.wrong and likeliest.rank <= 0 and likeliest.stage != "update"
+            if error.stage == "update" and error not in laws and (earlier or not own):
+                # The judge names one symptom, and a wrong value comes before the update.
+                yield _at(_MISMATCH, likeliest, goal, text, mended=bool(codes))
+                if own is None:
+                    continue
+            own = own or likeliest
+        yield (
+            _at(error, own, goal, text, mended=bool(codes))
+            if own
+            else roughly_placed(error, failure)
         )
-        suspects = sorted(staged, key=lambda s: not s.wrong) or goal.suspects
-        if not suspects or (isinstance(goal, Symmetry) and not staged):
-            yield error
-            continue
-        suspect, notes = suspects[0], error.notes
-        if isinstance(goal, Mismatch) and not staged:
-            suspect = goal.symptoms.likeliest(suspects)
-            error = (
-                replace(error, stage=suspect.stage)
-                if suspect.stage in ("forward", "cost")
-                else error
-            )
-        if codes and error.code == "wrong-gradient":
-            error = replace(error, message="a gradient is still wrong once the above is mended")
-        if suspect.wrong and isinstance(goal, Mismatch) and goal.truths.complete:
-            name = wording.subject_of(suspect.unit)
-            notes += (f"{name} is the first value that a right step would not compute",)
-        yield text.placed(replace(error, notes=notes), suspect.unit, None)
+
+
+def _at(
+    error: Finding, suspect: Suspect, goal: _Goal, text: Manuscript, *, mended: bool
+) -> Finding:
+    """Return an error at a suspect. `mended` says that other faults come before it."""
+    if suspect.stage in ("forward", "cost"):
+        error = replace(error, stage=suspect.stage)
+    if mended and error.code == "wrong-gradient":
+        error = replace(error, message="a gradient is still wrong once the above is mended")
+    if suspect.wrong and isinstance(goal, Mismatch) and goal.truths.complete:
+        name = wording.subject_of(suspect.unit)
+        note = f"{name} is the first value that a right step would not compute"
+        error = replace(error, notes=(*error.notes, note))
+    return text.placed(error, suspect.unit, None)

@@ -6,6 +6,7 @@ from gradcheck.audit.bind.bound import bound
 from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.diagnose.bench import Bench
+from gradcheck.audit.diagnose.readings import is_halved
 from gradcheck.audit.diagnose.truths import is_strange
 from gradcheck.audit.diagnose.units import Patch
 from gradcheck.audit.judge.network import Judgement, judge
@@ -31,7 +32,7 @@ def rejudged(
     bench: Bench, patch: Patch, old: Wiring, settings: Settings, work: float
 ) -> Judgement | None:
     """Return the judgement on a step after an edit, or None if it no longer runs."""
-    bench.budget.spend(RETRIAL * work)
+    bench.budget.spend(RETRIAL * min(work, 4))
     bench.install(patch)
     try:
         new = wire(old.runner, settings.seed)
@@ -52,9 +53,9 @@ def improvement(old: Judgement, new: Judgement, *, slip: bool = False) -> bool:
     before, after = ({law.code for law in laws_of(each)} for each in (old, new))
     if new.verdict or after < before:
         return True
-    return (
-        after == before and _orthodoxy(new) > _orthodoxy(old) and (slip or right(new) > right(old))
-    )
+    # A network that is now the textbook's may show a fault that could not be seen before.
+    further = slip or (after == before and right(new) > right(old))
+    return further and _orthodoxy(new) > _orthodoxy(old)
 
 
 def right(judgement: Judgement) -> int:
@@ -106,10 +107,12 @@ def _is_plain(judgement: Judgement) -> bool:
 
 
 def _orthodoxy(judgement: Judgement) -> int:
-    """Count what is as in the textbook: each activation, the whole forward pass, and the cost."""
+    """Count what is as in the textbook: activations, biases, the forward pass, and the cost."""
     network, found = judgement.network, judgement.measure
     assert network.wiring is not None
     layers = network.wiring.chain.layers if network.wiring.chain else ()
     curved = sum(layer.activation not in ("own", "identity") for layer in layers[:-1])
     model = found.objective.model if found else None
-    return curved + bool(network.layers) + bool(model) + bool(model and model.scale > 0)
+    biased = sum(layer.b is not None for layer in layers)
+    whole = [bool(model), bool(model and model.scale > 0), bool(model) and not is_halved(model)]
+    return curved + biased + bool(network.layers) + sum(whole)

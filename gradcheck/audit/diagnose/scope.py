@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import FunctionType, MethodType, ModuleType
@@ -26,7 +27,8 @@ _REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
 class Idea:
     """An edit, and the code of the fault that it would mend. `span` lies in the old expression.
 
-    A `wild` idea is worth a run only if its value is one of the true ones.
+    A `wild` idea is worth a run only if its value is one of the true ones. A `proved` one is known
+    to give a true value, though no glance at the statement can show that.
     """
 
     code: str
@@ -34,6 +36,7 @@ class Idea:
     version: Version
     others: Patch = field(default_factory=dict)
     wild: bool = False
+    proved: bool = False
 
 
 def is_array(value: Any) -> bool:
@@ -70,8 +73,24 @@ class Stopped:
             child: node for node in ast.walk(self.root) for child in ast.iter_child_nodes(node)
         }
         self.nodes: list[Any] = [n for n in ast.walk(self.root) if isinstance(n, ast.expr)]
+        self._bind_comprehensions()
         self._values: dict[ast.AST, Any] = {}
         self.kept: list[Any] = []  # its own value, once that has been asked for
+
+    def _bind_comprehensions(self) -> None:
+        """Give a comprehension's variables their first values, so that its parts have some."""
+        loops = [n for n in ast.walk(self.root) if isinstance(n, ast.comprehension)]
+        self.scope = dict(self.scope) if loops else self.scope
+        for loop in loops:
+            items = self.evaluate(self.of(loop.iter))
+            names = {n.id for n in ast.walk(loop.target) if isinstance(n, ast.Name)}
+            inside = {*ast.walk(self.parents[loop])} - {*ast.walk(loop.iter)}
+            shadows = any(getattr(n, "id", None) in names for n in self.nodes if n not in inside)
+            if not shadows and not (isinstance(items, Iterator) and type(loop.iter) is ast.Name):
+                with suppress(Exception):  # there is no first item, or it does not unpack
+                    first = {"first": next(iter(items))}
+                    exec(f"{ast.unparse(loop.target)} = first", first)  # noqa: S102
+                    self.scope |= {name: first[name] for name in names}
 
     def span(self, node: Any) -> Span:
         """Return where a node lies in the expression."""
@@ -138,6 +157,11 @@ class Stopped:
             parent = next((n for n, _ in pairs if node in ast.iter_child_nodes(n)), None)
             blank = isinstance(node, ast.Call) and callee(node).startswith(("zeros", "ones"))
             blank = blank or (isinstance(node, _REFERENCES) and bool(np.any(value != 1)))
+            # A state such as momentum is 0 at the first step, whatever is done to it.
+            states = (self.evaluate(ast.unparse(n)) for n in ast.iter_child_nodes(node))
+            blank = blank or (
+                idea.code == "wrong-operator" and any(is_array(v) and not v.any() for v in states)
+            )
             if is_array(value) and not blank:
                 if (
                     value.size

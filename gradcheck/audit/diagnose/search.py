@@ -54,6 +54,11 @@ class Outcome:
     sure: bool = True
     decisive: bool = False
 
+    @property
+    def worth(self) -> tuple[bool, tuple[float, ...]]:
+        """What partial repairs are compared by."""
+        return self.sure, self.merit
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -96,6 +101,7 @@ def search(bench: Bench, goal: Goal) -> Step | None:
         (suspect.rank + tier, next(order), suspect, families)
         for suspect in goal.suspects
         for tier, families in tiers.items()
+        if families
     ]
     heapq.heapify(queue)
     stops: dict[Suspect, Stopped | None] = {}
@@ -118,8 +124,9 @@ def search(bench: Bench, goal: Goal) -> Step | None:
                 elif delay is not None and (outcome := goal.attempt(suspect, here, idea, new)):
                     if outcome.whole or outcome.decisive:
                         return Step(here, idea, outcome)
-                    if best is None or outcome.merit > best.outcome.merit:
-                        best, limit = Step(here, idea, outcome), min(limit, rank + _PATIENCE)
+                    if best is None or outcome.worth > best.outcome.worth:
+                        best = Step(here, idea, outcome)
+                        limit = min(limit, rank + _PATIENCE * (1 if outcome.sure else 2))
     return best
 
 

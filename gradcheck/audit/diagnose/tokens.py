@@ -59,7 +59,8 @@ def operators(here: Stopped) -> Iterator[Idea]:
             whole = here.value(node) is FAILED or isinstance(here.value(node), int)
             others = (*_ARITHMETIC, "//") if whole or here.unit.header else _ARITHMETIC
         elif isinstance(node, ast.Compare):
-            span, others = _between(here, node.left, node.comparators[0]), _COMPARISONS
+            span = _between(here, node.left, node.comparators[0])
+            others = ("==",) if isinstance(here.value(node.left), str) else _COMPARISONS
         elif isinstance(node, ast.BoolOp):
             span, others = _between(here, *node.values[:2]), ("and", "or")
         elif isinstance(node, ast.UnaryOp):
@@ -195,10 +196,18 @@ def _swaps(here: Stopped, *, alike: bool) -> Iterator[Idea]:
     bound = {n.id for n in here.nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
     for node in here.references:
         old, value = here.of(node), here.value(node)
-        if old.endswith((".T", ".shape")) or is_function(value):
+        called = getattr(here.parents.get(node), "func", None) is node
+        if old.endswith((".T", ".shape")) or called:
             continue
         names: Any = ()
-        if old in bound:
+        if is_function(value):
+            given = (
+                [each.arg for each in here.unit.function.args.args] if here.unit.function else []
+            )
+            names = (
+                [name for name in here.functions if name in given] or [*here.functions]
+            ) * alike
+        elif old in bound:
             names = sorted(bound) * alike
         elif is_array(value):
             names = [k for k, v in here.arrays.items() if (v.shape == value.shape) == alike]
@@ -218,6 +227,8 @@ def keys(here: Stopped) -> Iterator[Idea]:
     """Use another of the author's strings, or the next index."""
     for node in here.nodes:
         if isinstance(node, ast.Constant) and isinstance(old := node.value, str):
+            if isinstance(here.parents.get(node), ast.Compare):
+                continue  # it would change what an option means
             words = set(re.findall(r"""["'](\w{1,12})["']""", here.unit.source.text)) - {old}
             quote = here.of(node)[-1]
             for new in sorted(words, key=lambda new: (-_likeness(str(old), new), new))[:8]:
@@ -295,6 +306,14 @@ def _operands(node: ast.expr) -> list[ast.expr]:
     return _operands(node.left) + _operands(node.right) if isinstance(node, ast.BinOp) else [node]
 
 
+def extents(here: Stopped) -> Iterator[Idea]:
+    """Take one size from a shape."""
+    for node in here.nodes:
+        indexed = isinstance(here.parents.get(node), ast.Subscript)
+        if isinstance(node, ast.Attribute) and node.attr == "shape" and not indexed:
+            yield from (here.put("wrong-m", node, f"{here.of(node)}[{axis}]") for axis in (0, 1))
+
+
 def spellings(here: Stopped) -> Iterator[Idea]:
     """Where a name cannot be found, use a similar one. Mend the well-known slips in a call."""
     for node in here.nodes:
@@ -321,7 +340,7 @@ def spellings(here: Stopped) -> Iterator[Idea]:
                 yield here.put("wrong-call", node, f"{name}.randn{given}")
             yield here.spliced("wrong-call", span, f"({given})")
             yield here.spliced("wrong-call", span, f"*{given}")
-        elif isinstance(node, ast.Call) and here.value(node) is FAILED:
+        elif isinstance(node, ast.Call) and not callable(here.value(node.func)):
             yield here.put("wrong-call", node, here.of(node.func))
 
 

@@ -17,6 +17,7 @@ from gradcheck.subject import Array
 from gradcheck.textbook import Model
 
 _CURVES = ("sigmoid", "tanh", "relu", "softmax")
+_BACKWARD = ("d", "bare", "step", "error")
 VISITS = 12  # of a site that are looked at, besides its last
 _ONE_BY_ONE = 40  # examples, at most, whose own values are listed
 
@@ -29,6 +30,19 @@ class Match:
     factor: float
     names: frozenset[str] = frozenset()  # with one example or one unit, several can be alike
 
+    @property
+    def is_backward(self) -> bool:
+        """Whether it is an error, a gradient or a step."""
+        return self.name.startswith(_BACKWARD)
+
+    def unlabelled(self) -> "Match":
+        """Return what it is if the labels played no part: where Y is 0, A is also A - Y."""
+        names = frozenset(name for name in self.names if not name.startswith(_BACKWARD))
+        if not names or names == self.names:
+            return self
+        name = min(sorted(names), key=_precedence) if self.is_backward else self.name
+        return Match(name, self.factor, names)
+
 
 def is_strange(layer: Layer) -> bool:
     """Tell whether a layer fits the textbook's family only by a stretch."""
@@ -37,12 +51,13 @@ def is_strange(layer: Layer) -> bool:
     return scaled or not 0 < layer.leak < 1 or layer.activation == "tan"
 
 
-def _marks(value: Array) -> tuple[float, float, float]:
-    """Return a mark that scale, order and zeros leave alone, then the norm and the sum."""
+def _marks(value: Array) -> tuple[float, float, float, float]:
+    """Return two marks that scale, order and zeros leave alone, then the norm and the sum."""
     flat = value.ravel()
-    norm, total = math.sqrt(flat @ flat), float(flat.sum())
-    mark = (float(np.abs(flat).sum()) + 0.37 * abs(total)) / norm if norm else 0.0
-    return mark, norm, total
+    norm, total, sizes = math.sqrt(flat @ flat), float(flat.sum()), np.abs(flat)
+    if not norm:
+        return 0.0, 0.0, norm, total
+    return (float(sizes.sum()) + 0.37 * abs(total)) / norm, float(sizes.max()) / norm, norm, total
 
 
 class Truths:
@@ -60,14 +75,19 @@ class Truths:
         self.m = m = self.wiring.batch[1].shape[1]
         named = [*self._forward(), *(pair for model in models for pair in _of(network, model))]
         named += [("parameter", value) for value in probe.values]
-        if 1 < m <= _ONE_BY_ONE and network.subject.examples:
+        if 1 < m <= _ONE_BY_ONE and max(probe.trial.visits.values(), default=0) >= m:
             named += [*_by_example(named, m)]
         rows = sorted((*_marks(value), name) for name, value in named if np.isfinite(value).all())
         self._rows, self._keys = rows, [row[0] for row in rows]
         self._named = named
+        self._blanks = {value.size for _, value in named if not value.any()}
         n = len(self.wiring.batch[1])
         self.scales = [a / b for a in (1, 2, 0.5) for b in (1, m, m * n, n)]
         self.scales += [self.wiring.runner.options.get("rate", 1) * s for s in self.scales[:2]]
+        counts = (*network.constants, self.wiring.runner.form.m)
+        folded = {1.0, m, *(c**k for c in counts if 0 < c < 1e4 for k in (1, -1))}
+        self._factors = np.array([*dict.fromkeys([*self.scales, m, 2 * m])])
+        self._explained = np.outer(self._factors, sorted(folded)).ravel()
         self._numbers: tuple[Array, list[str]] | None = None
 
     def _forward(self) -> Iterator[tuple[str, Array]]:
@@ -91,6 +111,7 @@ class Truths:
             joined = [np.append(W, b)] * (layer.b is not None)
             yield from (("parameter", each) for each in (b, W, *joined))
             yield from (("part", each) for each in (np.exp(Z), np.exp(Z).sum(axis=0)))
+            yield from (("part", each) for each in (Z.max(axis=0), np.log(np.exp(Z).sum(axis=0))))
             for shifted in (Z - Z.max(axis=0), Z - Z.max()):
                 yield from (("part", each) for each in (shifted, np.exp(shifted)))
                 yield "part", np.exp(shifted).sum(axis=0)
@@ -111,6 +132,9 @@ class Truths:
                 assert one.A is not None
                 name = f"A{l}" + f":{one.activation}" * open_ended
                 yield from ((name, each) for each in (one.A, _with_ones(one.A)))
+                if one.mask is not None and one.activation in _CURVES:
+                    [bare] = textbook_activations(one, [one.activation])
+                    yield "part", np.asarray(bare.A)
                 if open_ended and layer.A is not None and (above := layers[l : l + 1]):
                     shift = above[0].W.of(theta) @ (one.A - layer.A)
                     moved = replace(above[0], Z=above[0].Z + shift)
@@ -118,10 +142,10 @@ class Truths:
                     for then in _curves(moved):
                         yield f"A{l + 1}:after {one.activation}", np.asarray(then.A)
                 if one.A.shape == Y.shape:
-                    yield from (("loss", each) for each in _losses(one.A, Y))
+                    yield from _losses(one.A, Y)
                     yield from (("error", one.A - Y), ("part", Y * (one.A - Y)))
             if layer.activation == "identity" and Z.shape == Y.shape and not self._takes_logits:
-                yield from (("loss", each) for each in _losses(Z, Y))
+                yield from _losses(Z, Y)
                 yield "error", Z - Y
             if layer.mask is not None:
                 yield "part", layer.mask
@@ -130,16 +154,19 @@ class Truths:
         """Return the true value that `value` is a multiple of, or that it is a step along."""
         array = np.asarray(value, dtype=float)
         if array.size == 1:
-            return self._number(array.item()) or self._stepped(array.item())
-        if np.count_nonzero(array) == 1:  # any such array is a multiple of any other
-            return self._number(array.sum())
+            return self._number(array.item(), self._factors) or self._stepped(array.item())
+        if not array.any():  # as behind the dead units of one example
+            return Match("part", 1) if array.size in self._blanks else None
+        if np.count_nonzero(array) == 1 and array.sum() != 1:  # it is a multiple of any such
+            return self._number(array.sum(), self._factors)
         if found := self._array(array):
             return found
         for before in self.wiring.probe.values:
             if before.shape != array.shape:
                 continue
             step = before - array
-            found = self._number(step.sum()) if np.count_nonzero(step) == 1 else self._array(step)
+            single = np.count_nonzero(step) == 1
+            found = self._number(step.sum(), self._explained) if single else self._array(step)
             if found and found.name[0] in "db":
                 return replace(found, name=f"step {found.name}")
         return None
@@ -148,23 +175,28 @@ class Truths:
         """Tell whether a factor is one that a convention explains."""
         return any(abs(abs(match.factor) / scale - 1) < 1e-3 for scale in self.scales)
 
+    def is_chance(self, match: Match) -> bool:
+        """Tell whether a factor is none that the code's own numbers could have put there."""
+        return not (np.abs(abs(match.factor) / self._explained - 1) < 3 * self.tolerance).any()
+
     def match_any(self, value: Any) -> Match | None:
         """Return a match for the first of the arrays in a value that has one."""
         return next(filter(None, (self.match(leaf) for _, _, leaf in leaves(value))), None)
 
     def _array(self, array: Array) -> Match | None:
-        mark, norm, total = _marks(array)
+        mark, peak, norm, total = _marks(array)
         if not mark > 0:
             return None
         first = bisect.bisect_left(self._keys, mark * (1 - self.tolerance))
         last = bisect.bisect_right(self._keys, mark * (1 + self.tolerance))
         found = [
             Match(name, math.copysign(norm / size, total * sum_ if abs(sum_) > 1e-9 * size else 1))
-            for _, size, sum_, name in self._rows[first:last]
+            for _, top, size, sum_, name in self._rows[first:last]
+            if abs(top - peak) <= 3 * self.tolerance * peak
         ]
         best = min(
             found,
-            key=lambda m: (abs(m.factor - 1) > 1e-6, m.name[0] not in "db", m.name == "part"),
+            key=lambda match: (abs(match.factor - 1) > 1e-6, _precedence(match.name)),
             default=None,
         )
         return best and replace(best, names=frozenset(match.name for match in found))
@@ -175,12 +207,12 @@ class Truths:
         for before, after in zip(probe.values, probe.trial.after or (), strict=False):
             if before.shape == after.shape and (at := after == value).any():
                 step = before - after
-                found = self._number(step[at][0]) or self._array(step)
+                found = self._number(step[at][0], self._explained) or self._array(step)
                 if found and found.name[0] in "db":
                     return replace(found, name=f"step {found.name}")
         return None
 
-    def _number(self, value: float) -> Match | None:
+    def _number(self, value: float, factors: Array) -> Match | None:
         if self._numbers is None:
             small = [(name, np.ravel(v)[:2000]) for name, v in self._named]
             numbers = np.abs(np.concatenate([v for _, v in small]))
@@ -189,12 +221,17 @@ class Truths:
         numbers, names = self._numbers
         if not math.isfinite(value) or value == round(value):
             return None
-        for scale in self.scales:
-            wanted = abs(value) / scale
-            at = int(numbers.searchsorted(wanted * (1 - 1e-8)))
-            if at < len(numbers) and numbers[at] <= wanted * (1 + 1e-8):
-                return Match(names[at], scale, frozenset(names[at : at + 1]))
+        wanted = abs(value) / factors
+        at = np.minimum(numbers.searchsorted(wanted * (1 - 1e-8)), len(numbers) - 1)
+        for i in np.flatnonzero(np.abs(numbers[at] - wanted) <= 1e-8 * wanted)[:1]:
+            alike = names[at[i] : numbers.searchsorted(wanted[i] * (1 + 1e-8))]
+            return Match(min(alike, key=_precedence), float(factors[i]), frozenset(alike))
         return None
+
+
+def _precedence(name: str) -> tuple[bool, bool, bool]:
+    """Of the names of one value, a gradient's says most."""
+    return name[0] not in "db", name == "part", name[0] not in "AZ"
 
 
 def _curves(layer: Layer) -> Iterator[Layer]:
@@ -207,12 +244,16 @@ def _with_ones(A: Array) -> Array:
     return np.vstack([A, np.ones_like(A[:1])])
 
 
-def _losses(A: Array, Y: Array) -> Iterator[Array]:
+def _losses(A: Array, Y: Array) -> Iterator[tuple[str, Array]]:
+    """Yield the pieces of the textbook's losses. Those of a whole loss carry its name too."""
     yes, no = Y * np.log(A), (1 - Y) * np.log(1 - A)
-    yield from (np.log(A), np.log(1 - A), np.exp(yes + no))
-    yield from [(Y * A).sum(axis=0)] * (len(Y) > 1)
-    for terms in (yes, no, yes + no, (A - Y) ** 2):
-        yield from (terms, terms.sum(axis=0), terms.sum(axis=1), terms.sum(keepdims=True))
+    pieces = [np.log(A), np.log(1 - A), np.exp(yes + no), *[(Y * A).sum(axis=0)] * (len(Y) > 1)]
+    yield from (("loss", each) for each in pieces)
+    whole = {"loss:binary_cross_entropy": yes + no, "loss:squared_error": (A - Y) ** 2}
+    named = ("loss", yes), ("loss", no), *whole.items()
+    for name, terms in named:
+        sums = terms.sum(axis=0), terms.sum(axis=1), terms.sum(keepdims=True)
+        yield from ((name, each) for each in (terms, *sums))
 
 
 def _of(network: Bound, model: Model) -> Iterator[tuple[str, Array]]:
@@ -221,7 +262,7 @@ def _of(network: Bound, model: Model) -> Iterator[tuple[str, Array]]:
     wiring, masks = network.wiring, network.masks
     params, (X, Y) = Translator(wiring).named(list(wiring.probe.values)), wiring.batch
     cache, L = textbook.forward(model, params, X, masks), len(model.activations)
-    yield "loss", np.array(textbook.cost(model, params, X, Y, masks))
+    yield f"loss:{model.loss}", np.array(textbook.cost(model, params, X, Y, masks))
     scale = model.scale
     plain = replace(model, scale=1.0, lambd=0.0, bias_lambd=0.0)
     full = replace(plain, lambd=model.lambd / scale, bias_lambd=model.bias_lambd / scale)
@@ -239,10 +280,15 @@ def _of(network: Bound, model: Model) -> Iterator[tuple[str, Array]]:
         dZ, W = grads[f"dZ{l}"], params[f"W{l}"]
         yield f"A{l}", cache[f"A{l}"]
         yield f"dA{l - 1}", W.T @ dZ
-        if np.size(b := params.get(f"b{l}", ())) == len(W):
-            yield f"dA{l - 1}", np.column_stack([W, b]).T @ dZ
         if name in refnn.ACTIVATIONS:
             yield f"slope{l}", model.network.activation(name).slope(cache[f"Z{l}"])
+        if np.size(b := params.get(f"b{l}", ())) == len(W):
+            # The bias may be a unit that is always 1, with an error that is then thrown away.
+            yield f"dA{l - 1}", (dA := np.column_stack([W, b]).T @ dZ)
+            if l > 1 and (below := model.activations[l - 2]) in refnn.ACTIVATIONS:
+                Z = _with_ones(cache[f"Z{l - 1}"])
+                slope = model.network.activation(below).slope(Z)
+                yield from (("part", Z), (f"slope{l - 1}", slope), (f"dZ{l - 1}", dA * slope))
 
 
 def _by_example(named: list[tuple[str, Array]], m: int) -> Iterator[tuple[str, Array]]:

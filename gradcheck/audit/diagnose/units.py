@@ -114,6 +114,12 @@ class Unit:
         return Version(head, self._up_to(last.end_lineno, last.end_col_offset)[len(head) :])
 
     @cached_property
+    def target(self) -> str:
+        """What the statement assigns to, if anything."""
+        found = re.fullmatch(r"(?s)(.*?)\s*[-+*/]?=\s*", self.written.head)
+        return found[1] if found and not self.header else ""
+
+    @cached_property
     def results(self) -> set[ast.AST]:
         """The nodes whose values the statement keeps, through any lists, dicts and `append`."""
         found, waiting = set(), [getattr(self.node, self.part)]

@@ -4,46 +4,12 @@ import re
 
 import numpy as np
 
+from gradcheck.audit.diagnose.codes import CODES
 from gradcheck.audit.diagnose.mismatch import Mismatch
 from gradcheck.audit.diagnose.scope import is_array
 from gradcheck.audit.diagnose.search import Step
 from gradcheck.audit.diagnose.units import Unit
 
-_SAYS = {
-    "wrong-slope": "{it} is wrong: the slope in it is not that of the layer's activation",
-    "missing-slope": "{it} lacks the slope of the layer's activation",
-    "extra-factor": "{it} has a factor, {part}, that the chain rule does not call for",
-    "missing-mean": "{it} is not divided by the number of examples, as the rest of the code is",
-    "wrong-factor": "{it} is off by a constant factor",
-    "wrong-sign": "{it} has a wrong sign",
-    "wrong-axis": "{it} is not reduced along the right axis",
-    "wrong-transpose": "{it} has an operand transposed or out of order",
-    "stale-weights": "{it} reads {part} after the update has changed it",
-    "missing-penalty": "{it} lacks a part of the penalty, so the cost and the gradients disagree",
-    "missing-mask": "{it} does not repeat the dropout of the forward pass",
-    "compared-not-assigned": "this line compares, and throws the result away",
-    "not-cleared": "{it} still holds what was added to it before",
-    "not-summed": "{it} keeps only the last of the terms that it should add up",
-    "wrong-bias": "{it} adds {part}, which is another layer's bias",
-    "silent-broadcast": "{part} broadcasts against an array of another shape",
-    "wrong-m": "{it} does not count the examples",
-    "symmetric-units": "{it} starts with equal entries, so the layer's units stay identical",
-    "update-climbs": "this update moves along the gradient, and so climbs the cost",
-    "not-updated": "this updates the weights, and nothing updates the biases beside them",
-    "uneven-step": "{it} lacks the learning rate that the other steps have",
-    "missing-term": "{it} lacks the term for the labels that are 0",
-    "wrong-update": "this update does not step from the parameter's own value",
-    "wrong-variable": "{it} reads {part} where it needs another value",
-    "wrong-index": "{it} uses the wrong index or range",
-    "wrong-operator": "{it} uses {part} where it needs another operation",
-    "wrong-constant": "{it} has a wrong constant, {part}",
-    "wrong-function": "{it} should not call {part} here",
-    "missing-brackets": "{it} groups its terms wrongly",
-    "wrong-formula": "{it} is computed by the wrong formula",
-    "wrong-cache": "{it} does not hold what is later unpacked from it",
-    "wrong-name": "{part} is not defined here",
-    "wrong-call": "{it} passes its arguments in a form that the function does not take",
-}
 _ITS_OWN_CAUSE = (
     "missing-slope",
     "stale-weights",
@@ -57,11 +23,9 @@ _EITHER = "the cost and the gradients disagree, so changing the {} instead would
 
 def subject_of(unit: Unit) -> str:
     """Return what to call the value of a statement."""
-    head = unit.written.head
-    if head.startswith("return") and unit.function:
+    if unit.written.head.startswith("return") and unit.function:
         return f"the result of `{unit.function.name}`"
-    target = re.sub(r"\s*[-+*/]?=\s*$", "", head).strip()
-    return f"`{target}`" if target and not unit.header and len(target) < 32 else "this line"
+    return f"`{unit.target}`" if 0 < len(unit.target) < 32 else "this line"
 
 
 def code_of(step: Step, goal: object) -> str:
@@ -92,7 +56,13 @@ def message_of(code: str, step: Step) -> str:
     """Return the headline for an edit."""
     part = _part(step)
     part = f"`{part}`" if len(part) < 40 else "a part"
-    return _SAYS[code].format(it=subject_of(step.here.unit), part=part)
+    return CODES[code].headline.format(it=subject_of(step.here.unit), part=part)
+
+
+def no_slope(unit: Unit) -> str:
+    """Return the headline for a statement of a helper that is no slope."""
+    name = unit.function.name if unit.function else "this"
+    return f"`{name}` is not the slope of the activation, whether it is given Z or A"
 
 
 def other_side(code: str, step: Step, goal: object) -> tuple[str, ...]:

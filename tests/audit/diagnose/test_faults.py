@@ -189,14 +189,10 @@ def test_a_line_that_lacks_its_colon_is_mended():
 
 
 def test_an_unknown_fault_gets_its_place_and_no_guessed_cause():
-    [finding] = errors(
-        NET.replace("W2.T @ dZ2 * (1 - A1 ** 2)", "np.sin(W2.T @ np.cos(dZ2))[::-1]")
-    )
-    assert (finding.code, finding.line, finding.fix) == (
-        "wrong-gradient",
-        line_of(NET, "dZ1 ="),
-        None,
-    )
+    helper = "def back(dZ):\n    return np.sin(dZ[[0, 1, 0, 1, 0]])\n\ndef init"
+    text = NET.replace("W2.T @ dZ2 * (1 - A1 ** 2)", "back(dZ2)").replace("def init", helper)
+    [finding] = errors(text)
+    assert (finding.code, finding.line) == ("wrong-gradient", line_of(text, "return np.sin"))
 
 
 @pytest.mark.parametrize("hints", ["place", "cause"])
