@@ -24,7 +24,7 @@ _SLIPS = re.compile(
 _NOT_OURS_TO_SAY = re.compile(
     r"'(numpy\.\w+|list|tuple|int|float|zip)' object has no attribute '(?!shape'|T')"
     r"|'(list|tuple|zip)' object has no attribute"
-    r"|0-dimensional arrays|was removed|__format__|[Aa]bsent"
+    r"|arrays used as indices|0-dimensional arrays|was removed|__format__|[Aa]bsent"
 )
 _PRODUCT = re.compile(r"dot\(|matmul\(|@")
 _LEFT_BEHIND = ("m", "x", "y", "n_x", "n_y", "n_h", "rate")
@@ -61,7 +61,7 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
     if type(error) is NameError:
         # Code cut from a notebook often leaves behind its imports, or the cell that set `m`.
         name = error.name or ""
-        expected = name in ("np", "numpy", "math") or role(name) in _LEFT_BEHIND
+        expected = name in ("numpy", "math") or role(name) in _LEFT_BEHIND
         return name in program.unbound(stack[-1][0]) and not expected
     # What a failed set-up leaves absent is a result of the error, and no cause.
     if supply.unfilled and error not in miss.survey.setup_errors[:1]:
@@ -73,11 +73,14 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
         return False
     if _SLIPS.search(text) and not ("'float'" in text and stack[-1][0].python2):
         return True
-    if isinstance(error, ValueError | AssertionError) and supply.chose and miss.foreign:
+    if isinstance(error, ValueError | AssertionError) and (supply.chose or ours) and miss.foreign:
         return False  # a size that the code has written in, and that ours do not match
     if ours and len(draft.block) > 1 and any(map(_repeats_an_argument, draft.block)):
         return False
-    if "params" in supply.chose and re.search("shape|dimension|size", text):
+    guessed = "params" in supply.chose or (ours and _borrows(miss))
+    if guessed and re.search("shape|dimension|size|truth value", text):
+        return False
+    if ours and isinstance(error, AttributeError | TypeError) and _is_set_elsewhere(program, error):
         return False
     if lost.certain or (lost.faithful and not ours and not supply.chose):
         return True
@@ -86,7 +89,10 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
     if isinstance(error, AssertionError) and miss.told:
         return False
     if isinstance(error, UnboundLocalError):
-        return not ours
+        # A variable that some branch above would have set may be waiting for an option.
+        name = re.findall(r"'(\w+)'", text)[0]
+        above = source.lines[passed_through(error)[-1][0].f_code.co_firstlineno : number - 1]
+        return not ours or not any(re.search(rf"\b{name}\b[^=]*=(?!=)", l.text) for l in above)
     # The inputs went through a layer. So either labels of other shapes meet the very same end,
     # or they meet an earlier one, and these labels are the right ones.
     form = miss.runner.form
@@ -99,3 +105,21 @@ def _repeats_an_argument(statement: ast.stmt) -> bool:
     """Tell whether our driver gave one value for two arguments, and so misread one of them."""
     given = [ast.unparse(a) for a in getattr(getattr(statement, "value", None), "args", ())]
     return len(set(given)) < len(given)
+
+
+def _is_set_elsewhere(program: Program, error: Exception) -> bool:
+    """Tell whether an object lacks what some method would give it, had our driver called that."""
+    inside = passed_through(error)[-1][0].f_locals
+    if "self" in inside and "NoneType" in str(error):
+        return True
+    nodes = (node for tree in program.outline.trees.values() for node in ast.walk(tree))
+    stored = {n.attr for n in nodes if isinstance(n, ast.Attribute) and type(n.ctx) is ast.Store}
+    return getattr(error, "name", None) in stored
+
+
+def _borrows(miss: Miss) -> bool:
+    """Tell whether our driver passes variables that the script made, perhaps for another use."""
+    plan, outline = miss.runner.plan, miss.runner.program.outline
+    made = (n for n in plan.setup if isinstance(n, ast.Assign) and n.lineno)
+    passed = {name for node in plan.draft.block for name in outline.facts(node).reads}
+    return any(outline.facts(node).binds & passed - plan.data.keys() for node in made)

@@ -44,6 +44,28 @@ MATRICES = {
     "l1.T.dot(top)": "l1.T * top",
     "X.T.dot(mid)": "X.T * mid",
 }
+SEPARATE_OPTIONS = {
+    DRIVER: """
+def forward_dropout(X, p, keep_prob=0.5):
+    D = (np.random.rand(len(p["W1"]), X.shape[1]) < keep_prob) / keep_prob
+    T = np.tanh(p["W1"] @ X + p["b1"])
+    return sigmoid(p["W2"] @ (T * D) + p["b2"]), (T, D)
+
+def backward_dropout(X, Y, A2, cache, p, keep_prob):
+    (T, D), dZ2 = cache, (A2 - Y) / X.shape[1]
+    dZ1 = p["W2"].T @ dZ2 * D * (1 - T**2)
+    return {"dW2": dZ2 @ (T * D).T, "db2": dZ2.sum(1, keepdims=True),
+            "dW1": dZ1 @ X.T, "db1": dZ1.sum(1, keepdims=True)}
+""",
+    ", p)": ", parameters)",
+    ", p,": ", parameters,",
+    "(p,": "(parameters,",
+    "p[": "parameters[",
+    "p = ": "parameters = ",
+    "in p:": "in parameters:",
+    "return p": "return parameters",
+    "def train(": "def plot(",
+}
 
 RIGHT = {
     "any_depth": {
@@ -59,9 +81,10 @@ RIGHT = {
         "sizes that only their use explains": {"layer_dims": "dim", "dim[1:]": "dim[1:len(dim)]"},
     },
     "functions": {
+        "a penalty and dropout in functions of their own": SEPARATE_OPTIONS,
         "a fixed number of features": {"randn(n_h, n_x)": "randn(n_h, 784)"},
         "an epoch's mean of means": {
-            "        A2, cache = f": "        total = 0\n        for _ in [0]:\n         A2, cache = f",
+            "A2, cache = f": "total = 0\n        for _ in [0]:\n         A2, cache = f",
             "        cost = compute": "         cost = compute",
             "        grads = backward": "         total += cost\n         grads = backward",
             "        p = update(p, grads, rate)": "         p = update(p, grads, rate)\n"
@@ -94,6 +117,11 @@ RIGHT = {
             "net = Net([8, 5, 3])\n" + LOOP: "def run(epochs):\n    x, y = read('absent.csv')\n"
             "    net = Net([8, 5, 3])\n    for epoch in range(epochs):\n        net.learn(x, y)\n"
             "run(9)",
+        },
+        "a tally of errors beside layers with no bias": {
+            " + self.d": "",
+            "self.d -= self.lr * top.sum(axis=0)": "self.missed += (top**2).sum(axis=0)",
+            "self.d = np": "self.missed = np",
         },
         "three classes written in, and no driver": NO_DRIVER,
         "an activation that is passed in": PASSED_IN,
@@ -135,6 +163,13 @@ WRONG = {
     "functions": {
         "first weights turned round": {"randn(n_h, n_x)": "randn(n_x, n_h)"},
         "first weights that ignore the features": {"randn(n_h, n_x)": "randn(n_h, n_h)"},
+        "weights that forward leaves out": {'p["W1"] @ X + ': "0 * X[:1] + "},
+        "a total that is never started": {
+            "    cost = -": "    cost += -",
+            DRIVER: "",
+            "def train(": "def plot(",
+        },
+        "a wrong slope, and no import": {"import numpy as np": "", "1 - A1**2": "1 - A1"},
         "a bias for each feature": {"zeros((n_h, 1))": "zeros((n_x, 1))"},
         "a flat bias beside columns": {"zeros((n_h, 1))": "zeros(n_h)"},
         "no sigmoid under a cross-entropy": {
@@ -152,6 +187,7 @@ WRONG = {
         },
     },
     "in_place": {
+        "a bias that forward leaves out, whatever its name": {" + self.c": ""},
         "no mask, with the label first": LABEL_FIRST | NO_MASK,
         "a wrong slope that is passed in": PASSED_IN | {"1 - a**2": "1 - a"},
     },

@@ -13,8 +13,9 @@ from gradcheck.audit.adapter.subjects import BLANK
 from gradcheck.audit.adapter.verdicts import judged
 from gradcheck.audit.bind.bound import bound
 from gradcheck.audit.bind.discover import Discovery, discover, executed
+from gradcheck.audit.bind.drafts import drafts
 from gradcheck.audit.bind.options import variants
-from gradcheck.audit.bind.plans import Plan, drafts, plans
+from gradcheck.audit.bind.plans import Plan, plans
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.runner import Runner

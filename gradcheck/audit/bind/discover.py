@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gradcheck.audit.bind.drafts import Draft, drafts, last_resorts, redefined
 from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.narrow import late_crash
 from gradcheck.audit.bind.outline import DEFINITIONS
-from gradcheck.audit.bind.plans import Draft, Plan, drafts, last_resorts, plans, redefined
+from gradcheck.audit.bind.plans import Plan, plans
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.search import Lost, search
 from gradcheck.audit.bind.wiring import Wiring

@@ -1,16 +1,14 @@
 """Try one plan on one form of data, and find out what the step's values are."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradcheck.audit.bind.chain import OWN, Block, Chain, Index, Layer, recognise
-from gradcheck.audit.bind.handout import named_gradient
+from gradcheck.audit.bind.forgotten import is_bias, is_forgotten
 from gradcheck.audit.bind.output import Output, OutputFinder
 from gradcheck.audit.bind.probe import Probe, drawn
-from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.runner import Runner
 from gradcheck.audit.bind.state import Slot
 from gradcheck.audit.bind.survey import Round, Survey
@@ -90,21 +88,17 @@ def _candidates(watched: Round, other: Round | None) -> list[tuple[Slot, bool]]:
                 not value.ndim
                 and whole
                 and bool((after == after.round()).all())
-                and not _is_bias(slot)
+                and not is_bias(slot)
             )
             padded = (value == 1).all() and (after == 1).any()
             if counter or padded or (type(slot.held) is list and after.size != value.size):
                 continue
             if value.ndim == 0 and after.size > 1:  # a bias that starts as a plain 0
                 slot = replace(slot, value=np.full(after.shape, value))
-        elif (whole and value.any()) or (value.ndim == 0 and not _is_bias(slot)):
+        elif (whole and value.any()) or (value.ndim == 0 and not is_bias(slot)):
             continue
         found.append((slot, moved))
     return found
-
-
-def _is_bias(slot: Slot) -> bool:
-    return role(slot.name) == "params" and bool(re.match(r"(?i)b", slot.name))
 
 
 def _explore(
@@ -125,15 +119,18 @@ def _explore(
     dangling = bool(layers) and layers[-1].A is None  # the layers do not lead to the output
     if dangling and not (output and output.met and rest):
         return Miss(runner, survey, 0, n_y=[len(layer.Z) for layer in layers[::-1]][:2])
-    extra = [i for i in rest if chain and not dangling and _is_forgotten(probe, chain, i)]
+    extra: list[int] = []
     if not layers or any(layer.activation == OWN for layer in layers):
         if output is None or not output.places:
             return None
         unsure = not any(moved) or probe.trial.error  # a crash may have cut the update short
         learnt = (i for i in rest if moved[i] or unsure or values[i].squeeze().ndim == 2)
-        extra += [i for i in learnt if i not in extra and _influences(probe, output, i)]
+        extra = [i for i in learnt if _influences(probe, output, i)]
     if not (kept := sorted({*chained, *extra})) or (dangling and not extra):
         return None
+    whole = None if dangling else chain
+    extra += [i for i in rest if i not in kept and is_forgotten(probe, whole, i, kept)]
+    kept = sorted({*kept, *extra})
     if len(kept) < len(slots):
         lap = Lap(watched.site, tuple(slots[i] for i in kept))
         probe = Probe(runner, lap, [values[i] for i in kept], seed)
@@ -194,18 +191,6 @@ def _forward(probe: Probe, among: NDArray[np.bool_]) -> tuple[Chain | None, Outp
                 return replace(chain, layers=(*chain.layers[:-1], last)), output
     other, own = finder.other(chain.layers[-1] if chain else None)
     return replace(chain, layers=(*chain.layers[:-1], own)) if chain and own else chain, other
-
-
-def _is_forgotten(probe: Probe, chain: Chain, position: int) -> bool:
-    """Tell whether a slot is a bias that gets a gradient, though the forward pass leaves it out."""
-    slot = probe.lap.slots[position]
-    if not _is_bias(slot) or all(l.b or len(l.Z) != slot.value.size for l in chain.layers):
-        return False
-    after = (probe.trial.after or probe.values)[position]
-    return (
-        not np.array_equal(after, probe.values[position])
-        or np.any(named_gradient(probe, slot.name)).item()
-    )
 
 
 def _influences(probe: Probe, output: Output, position: int) -> bool:

@@ -173,6 +173,8 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         first_of_all += [table, labelled, replace(labelled, lists=False)]
     if form.packing in ("table", "label-first") and survey.products and not wanted:
         first_of_all += [replace(form, packing=end) for end in ("table", "label-first")]
+    if "params" in chosen and not survey.products:  # a vector of weights goes with flat labels
+        first_of_all.append(replace(form, coding="flat"))
     late = (survey.products and (miss.foreign or not wanted)) or (miss.n_y and not wanted)
     likely, unlikely = (labels(), inputs()) if late else (inputs(), labels())
     few = itertools.islice

@@ -71,7 +71,7 @@ def root(node: ast.AST) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
-def _is_update(node: Any) -> bool:
+def is_update(node: Any) -> bool:
     """Tell whether a node has the look of `W -= step`, `W = W + step` or `W - rate * dW`."""
     if isinstance(node, ast.AugAssign):
         return isinstance(node.op, ast.Add | ast.Sub) and not isinstance(node.value, ast.Constant)
@@ -82,6 +82,8 @@ def _is_update(node: Any) -> bool:
         if isinstance(value, ast.BinOp) and isinstance(value.left, ast.BinOp):
             return target == last_name(value.left.left)
         return isinstance(value, ast.Call) and bool(re.match("add$|subtract|update", callee(value)))
+    if not isinstance(node, ast.BinOp):
+        return False
     right = node.right
     scaled = isinstance(right, ast.BinOp) or (
         isinstance(right, ast.Call) and callee(right) == "multiply"
@@ -187,7 +189,7 @@ class Outline:
 
     @staticmethod
     def _arithmetic(node: Any, found: Facts) -> None:
-        if _is_update(node):
+        if is_update(node):
             found.updates.append(node)
         if type(node) is ast.AugAssign and type(node.target) is ast.Name:
             found.reads[node.target.id] = None

@@ -56,6 +56,10 @@ class Program:
         self.sites: list[Site] = []
         self.assumed: dict[str, None] = {}
         self.builtins: dict[str, Any] = {**vars(builtins), **_BUILTINS, "__import__": self._import}
+        lacking = (s for s in self.sources.values() if "np" in self.unbound(s))
+        if any("import *" not in source.text for source in lacking):
+            self.builtins["np"] = standins.library("numpy")
+            self.assumed["`np` is not imported: used NumPy"] = None
         self.monitor = Monitor(self.sites)
         self._code: dict[ast.stmt, CodeType] = {}
         self._edited: Editor | None = None

@@ -176,6 +176,8 @@ def _is_junk(wiring: Wiring, tried: Form) -> bool:
     widths = {size for value in wiring.probe.values for size in value.shape}
     if not wiring.chain and form.m not in (1, tried.m) and widths & {form.m, form.m + 1}:
         return True  # the layers grow with the batch, so it took our examples for its features
+    if form.n_x == 1 and wiring.survey.supply and "params" in wiring.survey.supply.chose:
+        return True  # a single weight of ours fits any way round
     outputs = wiring.output.value if wiring.output else None
     if (
         not wiring.chain

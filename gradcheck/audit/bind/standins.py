@@ -199,6 +199,7 @@ def _numpy() -> ModuleType:
     absent = {name: Absent(f"np.{name}") for name in f"{_FILES} {_SETTINGS}".split()}
     vars(module).update(names)
     vars(module).update(random=library("numpy.random"), **legacy.NUMPY, **double, **absent)
+    vars(module).update(empty=np.zeros, empty_like=np.zeros_like)  # so that results repeat
     vars(module)["__all__"] = [*np.__all__, "mat", "asfarray"]
     return module
 

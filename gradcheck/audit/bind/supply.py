@@ -166,7 +166,8 @@ class Supply:
                 k: v.T.copy() if k[0] == "W" or keepdims else v.ravel() for k, v in made.items()
             }
         if name in ("w", "W", "weights") or (name == "theta" and not self.form.hidden):
-            return rng.normal(size=(self.form.n_x, self.form.n_y))
+            flat = self.form.coding == "flat" and self.form.n_y == 1
+            return rng.normal(size=self.form.n_x if flat else (self.form.n_x, self.form.n_y))
         if name in ("b", "bias"):
             return 0.5
         if numbered := re.fullmatch(r"(?i)theta_?(\d)", name):
