@@ -82,6 +82,8 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
         return False
     if ours and isinstance(error, AttributeError | TypeError) and _is_set_elsewhere(program, error):
         return False
+    if "activations" in supply.chose:
+        return lost.certain
     if lost.certain or (lost.faithful and not ours and not supply.chose):
         return True
     if error in miss.survey.setup_errors or not miss.survey.products:

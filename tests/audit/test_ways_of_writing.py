@@ -34,6 +34,13 @@ PASSED_IN = NO_DRIVER | {
     "np.maximum(x.dot(self.U) + self.c, 0)": "self.g.value(x.dot(self.U) + self.c)",
     "(self.h > 0)": "self.g.slope(self.h)",
 }
+LISTED = NO_DRIVER | {
+    "class Net:": "def apply(name, z):\n    if name == 'relu':\n        return np.maximum(z, 0)\n"
+    "    if name == 'softmax':\n        return softmax(z)\n\n\nclass Net:",
+    "sizes, lr=0.001):": "sizes, activations, lr=0.001):\n        self.names = activations",
+    "np.maximum(x.dot(self.U) + self.c, 0)": "apply(self.names[0], x.dot(self.U) + self.c)",
+    "return softmax(self.h": "return apply(self.names[-1], self.h",
+}
 MATRICES = {
     "np.array": "np.matrix",
     "w0 = 2 * np.random.random((3, 4))": "w0 = 2 * np.mat(np.random.random((3, 4)))",
@@ -123,6 +130,7 @@ RIGHT = {
             "self.d -= self.lr * top.sum(axis=0)": "self.missed += (top**2).sum(axis=0)",
             "self.d = np": "self.missed = np",
         },
+        "a list of activations": LISTED,
         "three classes written in, and no driver": NO_DRIVER,
         "an activation that is passed in": PASSED_IN,
         "labels through scikit-learn": {
@@ -188,6 +196,13 @@ WRONG = {
     },
     "in_place": {
         "a bias that forward leaves out, whatever its name": {" + self.c": ""},
+        "a total applied after each example": {
+            "self.c -= self.lr * mid.sum(axis=0)": "self.total += mid.sum(axis=0)\n"
+            "        self.c -= self.lr * self.total",
+            "    net.learn(features, labels)": "    net.total = 0\n"
+            "    for i in range(len(features)):\n        net.learn(features[[i]], labels[[i]])",
+        },
+        "a wrong slope in a list of activations": LISTED | {"(self.h > 0)": "self.h"},
         "no mask, with the label first": LABEL_FIRST | NO_MASK,
         "a wrong slope that is passed in": PASSED_IN | {"1 - a**2": "1 - a"},
     },

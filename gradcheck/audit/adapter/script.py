@@ -143,6 +143,9 @@ class _Rewriter(ast.NodeTransformer):
         """Ask for one epoch, and pass each option that the adapter switches."""
         if callee(node) == "course_parameters":
             return _expression("params")
+        if callee(node) == "course_activations":
+            supply = self.script.runner.supply(*self.script.runner.form.draw(0))
+            return _expression(repr(supply.activations(ast.literal_eval(node.args[0]))))
         names = self.script.runner.program.outline.signature(node)
         self.generic_visit(node)
         for position, name in enumerate(names):

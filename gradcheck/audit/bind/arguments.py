@@ -66,6 +66,8 @@ class Variables:
             found = guessed[name] if name in guessed else self._value(name, names)
             if words := self.outline.words.get(name):  # the rest are tried as options
                 found = repr(words[0])
+            if sizes and re.fullmatch(r"(?i)\w*activations|activation_(list|names)", name):
+                found = f"course_activations({self.rank})"
             if not (found := found or self._for_unknown(definition, name, sizes=sizes)):
                 return None
             arguments.append(f"{name}={found}" if name in optional else found)
@@ -158,8 +160,13 @@ class Variables:
 def _widths(initialiser: Definition) -> dict[str, str]:
     """Guess which sizes an initialiser's arguments are, where their names do not say."""
     names = required(initialiser)
-    if lists := [n for n in names if role(n) == "n_x" and is_sequence(initialiser.node, n)]:
-        return {lists[0]: "sizes_"}
+    sized = [name for name in names if role(name) in ("n_x", "n_h", "n_y", "x", "y")]
+    if (
+        len(sized) == 1
+        and role(sized[0]) not in ("x", "y")
+        and is_sequence(initialiser.node, sized[0])
+    ):
+        return {sized[0]: "sizes_"}  # the only sizes that it is given are all of them
     if numbered := [name for name in names if role(name) == "sizes" and re.search(r"\d", name)]:
         last = "n_h_" if any(role(name) == "n_y" for name in names) else "n_y_"
         return {name: f"n_h{i}_" for i, name in enumerate(numbered)} | {numbered[-1]: last}

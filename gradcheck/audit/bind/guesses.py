@@ -18,7 +18,7 @@ from gradcheck.audit.bind.wiring import Miss
 _BATCHES = (11, 13, 14, 17, 19, 23)  # each holds all of ten classes
 _BATCH = re.compile(r"(?i)(?:batch\w* ?= ?|range\((?:0, ?)?|(?:shape\[\d]|len\(\w+\)) ?//? ?)(\d+)")
 _N_X = 6
-_DEPTHS = ((5, 4), (5,), (), (5, 4, 8), (5, 5))
+DEPTHS = ((5, 4), (5,), (5, 4, 8))  # code of a fixed depth takes one of these
 _LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 _CODINGS: tuple[Coding, ...] = get_args(Coding)
 
@@ -157,7 +157,7 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         if "sizes" in chosen:
             yield from (
                 replace(form, hidden=hidden)
-                for hidden in (*_DEPTHS, *((n - 1,) for n in told[1:3]))
+                for hidden in (*DEPTHS[:2], (), DEPTHS[2], (5, 5), *((n - 1,) for n in told[1:3]))
             )
         yield replace(form, m=1)
         sizes = [m for m in _some([*told, form.n_y + 3, *numbers, *written], 8) if m <= 512]

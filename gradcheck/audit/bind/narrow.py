@@ -54,8 +54,8 @@ def _full_depth(wiring: Wiring, seed: int) -> Miss | None:
     if miss is None or miss.survey.setup_errors:
         return None
     widths = tuple(len(layer.Z) for layer in wiring.chain.layers[:-1]) if wiring.chain else None
-    # Nobody writes for a list of sizes, and means it for no hidden layer or for equal ones.
-    if form.hidden in ((), (5, 5)) and widths == form.hidden and "params" not in supply.chose:
+    # Nobody writes for a list of sizes, and means no hidden layer, equal ones or one odd width.
+    if form.hidden not in guesses.DEPTHS and widths == form.hidden and "params" not in supply.chose:
         return miss
     # Code of a fixed depth stops going forward at that depth.
     layers = ({width * m for width in (*Form.hidden, form.n_y)} for m in (form.m, 1))

@@ -50,7 +50,9 @@ def _is_broken(base: Wiring, miss: Miss, key: str, value: object) -> bool:
     ran = (sites[site] for site in base.survey.visited)
     shared = any(site.source is source and site.node.lineno == number for site in ran)
     refused = "raise" in source.lines[number - 1].text if source.lines and number else True
-    activations = _HIDDEN.search(key) and _HIDDEN.search(str(value))
+    # Another output may want other labels, which would show in the shapes.
+    output = key == "softmax" and isinstance(error, KeyError | TypeError)
+    activations = (output or _HIDDEN.search(key)) and _HIDDEN.search(str(value))
     return bool(activations) and not shared and not refused and not isinstance(error, NameError)
 
 

@@ -72,7 +72,7 @@ class Runner:
         assert supply is not None
         source = plan.draft.source
         scope = program.namespace(source)
-        scope["course_parameters"] = supply.parameters
+        scope.update(course_parameters=supply.parameters, course_activations=supply.activations)
         for name in plan.holes:
             scope.setdefault(name, supply.fill(name, Absent(f"`{name}`")))
         data = {

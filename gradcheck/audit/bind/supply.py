@@ -154,6 +154,14 @@ class Supply:
             return True
         return self.turn(name, value) if options or type(value) is not str else value
 
+    def activations(self, extra: int) -> Any:
+        """Return a word for each layer, after `extra` for an input layer that is counted too."""
+        self.chose.add("activations")
+        if (words := self.usage.activations()) is None:
+            return Absent("a list of activations")
+        hidden, output = (self.turn("activations", word) for word in words)
+        return [hidden] * (len(self.form.hidden) + extra) + [output]
+
     def parameters(self, name: str, *, keepdims: bool = False) -> Any:
         """Return parameters in the course's shapes, for code that has no initialiser."""
         self.chose |= {"sizes", "params"}

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,10 +24,36 @@ class Usage:
         return self._roles.get(name.rstrip("_"))
 
     def setting(self, name: str) -> object:
-        """Return the first word or whole number that a name is tested for, if any."""
-        return next(iter(self.outline.words.get(name, ())), None) or self._numbers.get(
-            name.rstrip("_")
+        """Return the first word or whole number that a name is tested for, here or further in."""
+        names, words = [name.rstrip("_")], self.outline.words
+        for each in names if words else ():
+            names += sorted(self._passed_on.get(each, set()).difference(names))
+        tested = max((words.get(each, []) for each in names), key=len)
+        return next(iter(words.get(names[0], tested)), None) or self._numbers.get(names[0])
+
+    def activations(self) -> tuple[str, str] | None:
+        """Return a word for hidden layers and one for the output, if the code knows such."""
+        known = [word for words in self.outline.words.values() for word in words]
+        hidden, output = (
+            next((word for kind in kinds for word in known if word.lower() == kind), None)
+            for kinds in (("relu", "tanh", "sigmoid"), ("softmax", "sigmoid"))
         )
+        return (hidden, output) if hidden and output else None
+
+    @cached_property
+    def _passed_on(self) -> dict[str, set[str]]:
+        """The arguments and variables that each name is handed to as it is."""
+        found: dict[str, set[str]] = {}
+        for node in (n for tree in self.outline.trees.values() for n in ast.walk(tree)):
+            pairs: Iterable[tuple[str, ast.expr]] = ()
+            if isinstance(node, ast.Call):
+                pairs = zip(self.outline.signature(node), node.args, strict=False)
+            elif isinstance(node, ast.Assign):
+                pairs = [(last_name(node.targets[0]), node.value)]
+            for taker, given in pairs:
+                if isinstance(given, ast.Name | ast.Attribute):
+                    found.setdefault(last_name(given), set()).add(taker)
+        return found
 
     def is_called(self, name: str) -> bool:
         """Tell whether a name is used as a function or a class."""

@@ -206,8 +206,8 @@ class Stopped:
         quote = (
             "'" if self.unit.source.text.count("['") > self.unit.source.text.count('["') else '"'
         )
-        named = {k: v for k, v in reversed(self.scope.items()) if not k.startswith("__")}
-        named.pop("course_parameters", None)
+        ours = ("__", "course_parameters", "course_activations")
+        named = {k: v for k, v in reversed(self.scope.items()) if not k.startswith(ours)}
         if self.unit.function is None:
             # The plan's own variables are not in the author's file.
             named = {k: v for k, v in named.items() if k in self.unit.source.text}

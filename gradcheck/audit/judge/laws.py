@@ -11,6 +11,7 @@ from gradcheck.audit.bind.roles import role
 from gradcheck.audit.judge.gradients import Measure, claim, listed
 from gradcheck.audit.judge.twins import has_random_twin
 from gradcheck.audit.result import Finding, Stage
+from gradcheck.cases import Case
 from gradcheck.properties import AUDITED
 from gradcheck.textbook import Model, forward
 from gradcheck.verdict import Verdict
@@ -39,7 +40,7 @@ def violations(network: Bound, measure: Measure) -> Iterator[Finding]:
         if step:
             subject = replace(
                 subject,
-                gradients=lambda *args: claim(network, type(measure.case)(*args), stepped=True),
+                gradients=lambda *args: claim(network, Case(*args), stepped=True),
             )
     proved = _proved(network, measure)
     if network.wiring and network.layers and not network.masks:
@@ -84,22 +85,26 @@ def _plain(network: Bound, measure: Measure) -> bool:
 
 def _uncleared(network: Bound, measure: Measure) -> Iterator[Finding]:
     """A second step must not carry all of the first along. Momentum carries only part."""
+    case = measure.case
+    # Where each example takes a step, a total may be cleared only between batches.
+    twice = [Case(case.params, np.tile(case.X, 2), np.tile(case.Y, 2))] if case.m == 1 else []
+    if doubled := [name for each in (case, *twice) for name in _doubled(network, each)]:
+        names = listed([*dict.fromkeys(doubled)])
+        message = f"the last step's {names} is still in the total at the next step"
+        yield Finding("not-cleared", "error", message, "backward")
+
+
+def _doubled(network: Bound, case: Case) -> list[str]:
+    """Return the parameters whose second step on a case is twice their first."""
     if network.second_step is None:
-        return
+        return []
     try:
         again = replace(network, subject=replace(network.subject, step=network.second_step))
-        first, second = (claim(each, measure.case, stepped=True) for each in (network, again))
+        first, second = (claim(each, case, stepped=True) for each in (network, again))
     except Exception:  # noqa: BLE001 - the program takes only one step
-        return
-    if doubled := [
-        k
-        for k, v in first.items()
-        if v.any()
-        and np.shape(second[k]) == v.shape
-        and np.allclose(second[k], 2 * v, rtol=1e-6, atol=1e-14)
-    ]:
-        message = f"the last step's {listed(doubled)} is still in the total at the next step"
-        yield Finding("not-cleared", "error", message, "backward")
+        return []
+    alike = (k for k, v in first.items() if v.any() and np.shape(second[k]) == v.shape)
+    return [k for k in alike if np.allclose(second[k], 2 * first[k], rtol=1e-6, atol=1e-14)]
 
 
 def _miscounted(network: Bound, measure: Measure) -> Iterator[Finding]:
