@@ -85,7 +85,9 @@ def other_scales(here: Stopped) -> Iterator[Idea]:
 
 
 def known_factor(here: Stopped, factor: float) -> Iterator[Idea]:
-    """Put in, or take out, the very factor by which all gradients are off."""
+    """Put in, or take out, the very factor by which all gradients are off, if they are."""
+    if not factor:
+        return
     sizes = {"1": 1} | dict.fromkeys(here.counts[:1], here.m)
     for name in sorted(here.arrays, key=lambda name: name not in here.text):
         array = here.arrays[name]
@@ -239,6 +241,13 @@ def slopes(here: Stopped) -> Iterator[Idea]:
             for new in known[shape]:
                 both = f"{soft(here.of(node))} * {new if ' * ' in new else soft(new)}"
                 yield here.put("missing-slope", node, both, wild=True)
+
+
+def lambdas(here: Stopped) -> Iterator[Idea]:
+    """Make a slope of a lambda. Its argument has no value here, so only a run can tell."""
+    for node in (n for n in here.nodes if isinstance(n, ast.Lambda) and len(n.args.args) == 1):
+        for form in textbook_slopes(here):
+            yield here.put("wrong-slope", node.body, form.format(node.args.args[0].arg))
 
 
 def jacobians(here: Stopped) -> Iterator[Idea]:

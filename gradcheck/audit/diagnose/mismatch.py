@@ -54,7 +54,7 @@ class Mismatch:
     def families(self) -> Tiers:
         """Return the kinds of edit: what the symptoms point to, then the commonest slips."""
         known, bench, truths = self.symptoms, self.bench, self.truths
-        resets = partial(order.resets, bench=bench)
+        resets: Family = partial(order.resets, bench=bench)
         if known.has("not-cleared") and self.passed:
             return {0: (tokens.statement, resets)}
         probe = self.wiring.probe
@@ -77,41 +77,30 @@ class Mismatch:
 
         wrong = [each.unit for each in self.suspects if each.wrong and each.rank < 2]
         stale: Family = partial(order.reorderings, bench=bench, updated=updated)
-        steps = order.updates, partial(derivations.bias_steps, truths=truths, frozen=frozen)
+        bias_steps: Family = partial(derivations.bias_steps, truths=truths, frozen=frozen)
+        conventions: Family = partial(derivations.conventions, truths=truths, returns=returns)
+        rederivations: Family = partial(derivations.rederivations, truths=truths, wrong=wrong)
         pointed: list[tuple[object, Sequence[Family]]] = [
-            (known.has("not-updated"), steps),
+            (known.has("not-updated"), [order.updates, bias_steps]),
             (known.has("silent-broadcast"), [formulas.wrappers]),
             (known.factor, [tokens.functions]),
             (known.halved, [formulas.entropies]),
             (known.decay() < 0, [formulas.terms]),
             (known.unbiased, [formulas.biases]),
         ]
-        factor = [partial(formulas.known_factor, factor=known.factor)] * bool(known.factor)
+        factor: Family = partial(formulas.known_factor, factor=known.factor)
+        slips = [tokens.operators, tokens.constants, tokens.axes, tokens.statement, tokens.masks]
+        names = [tokens.functions, tokens.keys, tokens.targets, formulas.lambdas]
+        terms = [formulas.entropies, penalties, formulas.terms]
+        factors = [formulas.factors, formulas.slopes, formulas.wrappers, formulas.other_scales]
         return {
             -0.1: [family for sign, families in pointed if sign for family in families],
-            0: (
-                *(repackings, stale, ranges),
-                *(tokens.operators, tokens.constants, tokens.axes, tokens.statement, tokens.masks),
-                formulas.jacobians,
-            ),
-            0.3: (formulas.scales, tokens.variables, formulas.signs),
-            0.9: (
-                *(tokens.functions, tokens.keys, tokens.targets, *factor),
-                partial(derivations.conventions, truths=truths, returns=returns),
-                *(
-                    formulas.entropies,
-                    penalties,
-                    formulas.terms,
-                    tokens.transposes,
-                    tokens.brackets,
-                ),
-            ),
-            1.5: (
-                *(tokens.assignments, formulas.factors, formulas.slopes, formulas.wrappers),
-                *(formulas.other_scales, resets),
-            ),
-            1.9: (partial(derivations.rederivations, truths=truths, wrong=wrong),),
-            2.5: (tokens.caches, tokens.other_variables),
+            0: [repackings, stale, ranges, *slips, formulas.jacobians],
+            0.3: [formulas.scales, tokens.variables, formulas.signs],
+            0.9: [*names, factor, conventions, *terms, tokens.transposes, tokens.brackets],
+            1.5: [tokens.assignments, *factors, resets],
+            1.9: [rederivations],
+            2.5: [tokens.caches, tokens.other_variables],
         }
 
     def _match(self, old: Any, new: Any) -> tuple[bool, bool, Match | None]:

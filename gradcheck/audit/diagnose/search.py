@@ -145,7 +145,7 @@ def _stopped(bench: Bench, goal: Goal, suspect: Suspect) -> Stopped | None:
     bench.budget.spend(goal.work)
     try:
         scope = bench.scope(unit, goal.run, suspect.visit)
-        if scope is None and suspect.visit:
+        if scope is None and suspect.visit is not None:
             scope = bench.scope(unit, goal.run, None)
         return Stopped(unit, bench.version(unit), scope, bench.spare, goal.m) if scope else None
     except SyntaxError:  # such as a `yield`, which cannot stand by itself

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradcheck.audit.bind.chain import OWN
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.monitor import Event
 from gradcheck.audit.bind.probe import place
 from gradcheck.audit.diagnose.curves import CURVES, Helpers
+from gradcheck.audit.diagnose.leads import leads
 from gradcheck.audit.diagnose.search import Suspect
 from gradcheck.audit.diagnose.symptoms import Symptoms
 from gradcheck.audit.diagnose.tokens import MASK
@@ -38,7 +38,7 @@ class Ranking:
 
     def __init__(self, known: Symptoms) -> None:
         self.known, self.bench, self.truths = known, known.bench, known.truths
-        self.records = sorted(known.trace.records, key=lambda record: record.when)
+        self.records = known.trace.records
         self.scaled: set[Unit] = set()
         self._helpers = Helpers(known.bench, known.wiring.probe)
         found, self._first = self._wrong([record for record in self.records if record.wrong])
@@ -50,12 +50,12 @@ class Ranking:
             found[unit] = Suspect(unit, 0.3 + 2 * behind + unit.node.lineno / 1e5, None)
         entries = (r for r in self.records if r.wrong and found[r.unit].rank <= 1)
         first = self._first or next(entries, None)
-        hints = [*self._hints(found), *(self._before(first, found) if first else ())]
+        hints = [*leads(known, found, self._first), *(self._before(first, found) if first else ())]
         for hint in (*hints, *self._misdelivered(first)):
             if hint.unit not in found or hint.rank < found[hint.unit].rank:
                 found[hint.unit] = hint
-        leads = [s.unit for s in sorted(found.values(), key=lambda s: s.rank)[:1] if s.wrong]
-        self.false_slope = next(filter(self._is_false_slope, leads), None)
+        foremost = [s.unit for s in sorted(found.values(), key=lambda s: s.rank)[:1] if s.wrong]
+        self.false_slope = next(filter(self._is_false_slope, foremost), None)
         for suspect in found.values():
             if suspect.unit.written.expression.startswith("print") and suspect.stage != "cost":
                 suspect.rank = 2 * _UNLIKELY
@@ -69,8 +69,7 @@ class Ranking:
         """Return whom to blame if no edit helps. An unusual activation may well be meant."""
         known, suspects = self.known, self.suspects
         finite = known.base.output is not None and bool(np.isfinite(known.base.output).all())
-        chain = known.wiring.chain
-        finite &= not (chain and chain.layers[-1].activation == OWN)  # an output seldom is
+        finite &= not known.is_output_odd  # an unusual output seldom is
         meant = finite and known.wiring.quality[0] and not known.laws and not known.unfinished
         later = (s for s in suspects if s.stage == "backward" and s.wrong and s.rank < 1.25)
         # A statement that only counts has no stage, and only a repair can convict it.
@@ -84,7 +83,7 @@ class Ranking:
     def calls_false_slope(self, unit: Unit) -> bool:
         """Tell whether a statement calls the helper that is no slope."""
         helper = self.false_slope and self.false_slope.function
-        return bool(helper and helper is not unit.function and helper.name in _called(unit))
+        return bool(helper and helper is not unit.function and helper.name in unit.callees)
 
     def _wrong(self, records: list[Record]) -> tuple[dict[Unit, Suspect], Record | None]:
         """Rank wrong values in their order, passing over those that cannot be the cause."""
@@ -121,6 +120,8 @@ class Ranking:
         if stage in ("forward", "cost"):
             # Where no layers were recognised, a value is unknown more than it is wrong.
             chain = known.wiring.chain
+            if stage == "cost" and known.is_output_odd:
+                return stage, 0.5  # no cost of such an output is among the truths
             unknown = known.wiring.extra or not (chain and chain.layers[1:])
             if unknown and len(known.odd) < len(params):
                 return stage, 0.0 if layers or stage == "cost" else 1.5
@@ -168,6 +169,8 @@ class Ranking:
             return Suspect(unit, -1.0 if known.halved and "log(" in text else 0.1, 0, "cost")
         if "forward" in known.doubted and " if " in text and not record.matches:
             return Suspect(unit, -0.1, 0, "forward")
+        if isinstance(unit.node, ast.Return) and unit.written.expression in ("0", "0.0"):
+            return Suspect(unit, 0.2, 0, "backward")  # whatever it multiplies is lost
         if not record.matches:
             sized = record.counts and re.search(r"shape|len\(|size", text)
             return Suspect(unit, 0.2 if sized else 1.0 if record.counts or unit.header else 0.8)
@@ -205,36 +208,6 @@ class Ranking:
         when = self.known.trace.times[place(strange[0])]
         rank = 0.1 if self._first and self._first.when < when else -0.05
         return Suspect(record.unit, rank + when / 500, record.visit(strange[0]), "backward")
-
-    def _hints(self, found: dict[Unit, Suspect]) -> Iterator[Suspect]:
-        """Yield statements that something besides their own value speaks against."""
-        known = self.known
-        spread = known.wiring.broadcast
-        if spread is not None and known.has("silent-broadcast"):
-            site = self.bench.program.sites[spread.site]
-            if unit := self.bench.units.of(site.source, site.statement):
-                yield Suspect(unit, -2.0, 0, "cost", wrong=True)
-        if known.unpenalised:
-            costs = [r for r in self.records if any("loss" in m.name for m, _ in r.matches)]
-            for record in costs[-1:]:
-                yield Suspect(record.unit, -1.0, 0, "cost")
-                yield from (Suspect(unit, -1.1, 0, "cost") for unit in self._returns(record.unit))
-        for suspect in found.values():
-            node, outer = suspect.unit.node, suspect.unit.around[-1:]
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare):
-                yield replace(suspect, rank=-0.2, visit=0)
-            header = self.bench.units.of(suspect.unit.source, outer[0]) if outer else None
-            if suspect.wrong and header in found and header is not None:
-                yield replace(found[header], rank=suspect.rank + 0.3)
-        yield from self._last_steps()
-        yield from self._frozen() if known.has("not-updated") else ()
-        for position, unit in enumerate(known.unbiased):
-            yield Suspect(unit, -0.5 + position / 1000, 0, "forward", wrong=True)
-        for record in self.records:
-            for match, event in record.matches:
-                if any(f"Z{l + 1}" in match.names for l in known.unactivated) and record.first:
-                    yield Suspect(record.unit, -0.45, record.visit(event), "forward", wrong=True)
-        yield from (Suspect(unit, -0.4) for unit in known.mispacked)
 
     def _before(self, first: Record, found: dict[Unit, Suspect]) -> Iterator[Suspect]:
         """Yield what led to the first wrong value: a copy, or a true value of another kind."""
@@ -286,7 +259,7 @@ class Ranking:
 
     def _bindings(self, unit: Unit) -> Iterator[Suspect]:
         """Yield the statements that choose a function which a statement calls."""
-        called = _called(unit)
+        called = unit.callees
         for other in self.bench.units:
             if isinstance(other.node, ast.Assign) and last_name(other.node.targets[0]) in called:
                 yield Suspect(other, 0.4, None, "backward")
@@ -326,40 +299,6 @@ class Ranking:
                     yield Suspect(record.unit, -0.02, record.visit(event), "backward", wrong=True)
                     return
 
-    def _last_steps(self) -> Iterator[Suspect]:
-        """Yield where a wrong array is updated, or the output is made in no known way."""
-        known, probe = self.known, self.known.wiring.probe
-        made: list[tuple[int, int, Stage]] = []
-        if known.update_alone and not self._first and known.odd != known.gauge.case.params.keys():
-            updates = (probe.updates[slot] for slot in known.odd_slots)
-            made += [(event.site, event.visit, "update") for event in updates if event]
-        chain, output = known.wiring.chain, known.wiring.output
-        if chain and output and chain.layers[-1].activation == OWN:
-            made += [(site, visit, "forward") for site, visit, _ in output.places[:1]]
-        for number, visit, stage in made:
-            site = self.bench.program.sites[number]
-            if unit := self.bench.units.of(site.source, site.statement):
-                yield Suspect(unit, 0.02 if stage == "update" else 0.55, visit, stage, wrong=True)
-
-    def _frozen(self) -> Iterator[Suspect]:
-        """Yield the updates, and before them their loop if it leaves out a whole layer."""
-        skipped = any(k[0] == "W" and not step.any() for k, step in self.known.base.step.items())
-        for record in self.records:
-            if any(match.name.startswith("step") for match, _ in record.matches):
-                unit = record.unit
-                yield Suspect(unit, -0.3 + record.when / 1e6, 0, "update")
-                for loop in unit.around[-1:] * (skipped and "[" in unit.written.head):
-                    header = self.bench.units.of(unit.source, loop)
-                    if header and not self.bench.program.outline.trains(loop):
-                        yield Suspect(header, -1.5, 0, "update")
-
-    def _returns(self, unit: Unit) -> Iterator[Unit]:
-        """Yield the statement that returns the value of another, if it returns nothing else."""
-        for other in (record.unit for record in self.records):
-            returns = isinstance(other.node, ast.Return) and isinstance(other.node.value, ast.Name)
-            if returns and other.function is unit.function:
-                yield other
-
     def _counted_early(self) -> set[Unit]:
         """Return the statements before the step that measure something, as `m = len(X)` does."""
         bench, plan = self.bench, self.bench.plan
@@ -368,11 +307,6 @@ class Ranking:
         units += [bench.units.of(plan.draft.source, node) for node in plan.setup]
         assigned = (unit for unit in units if unit and isinstance(unit.node, ast.Assign))
         return {unit for unit in assigned if _COUNT.fullmatch(unit.written.expression)}
-
-
-def _called(unit: Unit) -> set[str]:
-    calls = ast.walk(getattr(unit.node, unit.part))
-    return {callee(node) for node in calls if isinstance(node, ast.Call)}
 
 
 def _is_literal(unit: Unit) -> bool:

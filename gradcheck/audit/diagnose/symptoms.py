@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
+from gradcheck.audit.bind.chain import OWN
 from gradcheck.audit.bind.monitor import Event
 from gradcheck.audit.bind.probe import place
 from gradcheck.audit.diagnose.bench import Bench
@@ -104,6 +105,14 @@ class Symptoms:
         calls = self.gauge.calls
         return sorted({calls.owner(calls.blocks[name]) for name in self.odd})
 
+    @property
+    def is_output_odd(self) -> bool:
+        """Whether the output is made in no known way, and the last layer's gradient is wrong."""
+        chain = self.wiring.chain
+        if chain is None or chain.layers[-1].activation != OWN:
+            return False
+        return self.gauge.calls.owner(chain.layers[-1].W) in self.odd_slots
+
     def has(self, code: str) -> bool:
         """Tell whether the judge made a finding with this code."""
         return any(finding.code == code for finding in self.judgement.findings)
@@ -191,15 +200,8 @@ class Symptoms:
 
     def _testifies(self, match: Match) -> bool:
         """Tell whether a value could hardly be true if something that went into it were wrong."""
-        if self.truths.is_chance(match):
-            return False
-        if match.name[0] in "AZ":
-            return match.name != "A0" and "forward" not in self.doubted
-        return (
-            self.truths.complete
-            and (match.is_backward or match.name.startswith("slope"))
-            and "step" not in match.name
-        )
+        derived = match.name.startswith(("d", "bare", "error", "slope"))
+        return derived and self.truths.complete and not self.truths.is_chance(match)
 
     def is_settled(self, record: Record) -> bool:
         """Tell whether a statement computes only the errors and gradients of right layers."""

@@ -47,7 +47,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Trace:
-    """The statements that a step ran, and the names of all the true values that it computed."""
+    """The statements that a step ran, in order, and the names of the true values among theirs."""
 
     records: list[Record]
     seen: set[str]
@@ -136,7 +136,14 @@ def trace(bench: Bench, gauge: Gauge, truths: Truths) -> Trace:
             chance = (e for m, e in found.matches if m.is_backward and truths.is_chance(m))
             found.wrong = next(chance, event) if not _adds(found.unit) else event
             found.when = found.when if total else times[place(found.wrong)]
-    return Trace(list(records.values()), seen, order, times, cut, _claims(gauge, trial))
+    return Trace(
+        sorted(records.values(), key=lambda record: record.when),
+        seen,
+        order,
+        times,
+        cut,
+        _claims(gauge, trial),
+    )
 
 
 def _claims(gauge: Gauge, trial: Trial) -> list[Array]:

@@ -96,6 +96,7 @@ class Truths:
         yield from (("A0", X), ("A0", _with_ones(X)), ("Y", Y), ("Y", 1 - Y))
         theta = np.concatenate([value.ravel() for value in self.wiring.probe.values])
         layers = chain.layers if chain else ()
+        squares = []
         for l, layer in enumerate(layers, start=1):
             b = layer.b.of(theta) if layer.b else np.zeros(1)
             subtracted = layer.b is not None and layer.b.sign < 0
@@ -108,6 +109,7 @@ class Truths:
             )
             yield from ((f"Z{l}", each) for each in (Z, layer.Z - b)[bool(borrowed) :])
             W = layer.W.of(theta)
+            squares.append(np.sum(W**2))
             joined = [np.append(W, b)] * (layer.b is not None)
             yield from (("parameter", each) for each in (b, W, *joined))
             yield from (("part", each) for each in (np.exp(Z), np.exp(Z).sum(axis=0)))
@@ -149,6 +151,8 @@ class Truths:
                 yield "error", Z - Y
             if layer.mask is not None:
                 yield "part", layer.mask
+        for strength in {1.0, self.wiring.runner.options.get("penalty") or 1.0}:
+            yield from (("loss", np.array(strength * each)) for each in (*squares, sum(squares)))
 
     def match(self, value: Any) -> Match | None:
         """Return the true value that `value` is a multiple of, or that it is a step along."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from gradcheck.audit.bind.instrument import callee
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.load import Source
 
@@ -120,8 +121,14 @@ class Unit:
         return found[1] if found and not self.header else ""
 
     @cached_property
+    def callees(self) -> set[str]:
+        """The last names of what the expression calls."""
+        nodes = ast.walk(getattr(self.node, self.part))
+        return {callee(node) for node in nodes if isinstance(node, ast.Call)}
+
+    @cached_property
     def results(self) -> set[ast.AST]:
-        """The nodes whose values the statement keeps, through any lists, dicts and `append`."""
+        """The nodes whose values it keeps, through lists, dicts, lambdas and `append`."""
         found, waiting = set(), [getattr(self.node, self.part)]
         while waiting:
             found.add(node := waiting.pop())
@@ -129,6 +136,8 @@ class Unit:
                 waiting += node.elts
             elif isinstance(node, ast.Dict):
                 waiting += node.values
+            elif isinstance(node, ast.Lambda):
+                waiting.append(node.body)
             elif isinstance(node, ast.ListComp):
                 waiting.append(node.elt)
             elif isinstance(node, ast.DictComp):

@@ -156,6 +156,13 @@ UNDONE = {
         [("W - 0.1 * dW for", "W - 0.1 * dW.T for")],
         ("wrong-transpose", "W1, W2 = ["),
     ),
+    "a lambda that lacks its square": (
+        SINGLE.replace(
+            "def tanh_prime(a):\n    return 1 - a ** 2", "tanh_prime = lambda a: 1 - a ** 2"
+        ).replace("randn(1, 4)", "randn(2, 4)"),
+        [("1 - a ** 2", "1 - a")],
+        ("wrong-slope", "tanh_prime ="),
+    ),
     "a shape for a size": (HANDED, [("X.shape[1]", "X.shape")], ("wrong-m", "m = X")),
 }
 
@@ -228,6 +235,14 @@ PLACED = {
             ("db2 = np.sum(dZ2,", "db2 = np.sum(np.cos(dZ2),"),
         ],
         "dZ1 =",
+    ),
+    "an output that is no softmax": (
+        HANDED,
+        [
+            ("A2 = W2 @ A1 + b2", "E = np.exp(W2 @ A1 + b2)\n    A2 = E / E.mean(axis=0)"),
+            ("0.5 / m * np.sum((A2 - Y) ** 2)", "-np.sum(Y * np.log(A2)) / m"),
+        ],
+        "A2 = E",
     ),
     "a wrong number that only scales what follows": (
         SINGLE,
