@@ -80,6 +80,10 @@ def diagnose(
             stages |= {f.finding.stage: Verdict.FAIL for f in own if f.finding.stage}
             networks[index] = replace(networks[index], stages=stages)
     raw = {error for failure in reported for error in errors_of(failure)}
+    if any(finding.fix for finding in found):
+        # An edit that a later round took back was no fault.
+        undone = {f.finding for own in faults for f in own if f.origins}
+        found = [finding for finding in found if finding.fix or finding not in undone]
     findings = (*dict.fromkeys(found), *(f for f in audit.findings if f not in raw))
     return replace(audit, findings=findings, networks=tuple(networks))
 

@@ -1,6 +1,7 @@
 """The goal where a step runs, and its numbers are wrong or break a law."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -83,7 +84,7 @@ class Mismatch:
         pointed: list[tuple[object, Sequence[Family]]] = [
             (known.has("not-updated"), [order.updates, bias_steps]),
             (known.has("silent-broadcast"), [formulas.wrappers]),
-            (known.factor, [tokens.functions]),
+            (known.factor and not math.isclose(known.factor, self.m), [tokens.functions]),
             (known.halved, [formulas.entropies]),
             (known.decay() < 0, [formulas.terms]),
             (known.unbiased, [formulas.biases]),
@@ -248,7 +249,8 @@ class Mismatch:
             # A forward pass that every gradient follows is changed only into the textbook's.
             free = stage == "cost" or not known.agrees or bool(known.laws)
             hopeful = mends or (free and self.gauge.consistent(reading))
-            if stage == "forward" and (idea.wild or known.chosen or "slope" in idea.code):
+            other = known.chosen and differs(reading.output, known.base.output)
+            if stage == "forward" and (idea.wild or other or "slope" in idea.code):
                 hopeful &= stage in known.doubted and "slope" not in idea.code
             if stage == "cost" and idea.code in ("wrong-sign", "wrong-operator"):
                 hopeful &= bool(self.judgement.network.layers)  # it would cancel a wrong output

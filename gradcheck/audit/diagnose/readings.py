@@ -244,12 +244,17 @@ class Gauge:
         self.budget.spend(2 * self.work)
         network = bound(self.wiring)
         try:
-            return any(
-                measure(network, each, self.case, forgiving=self.forgiving or not each.own).verdict
-                for each in self.objectives
-            )
+            return any(self._passes(network, each) for each in self.objectives)
         except Exception:  # noqa: BLE001 - the edit broke the code
             return False
+
+    def _passes(self, network: Bound, known: _Known) -> bool:
+        """One example has one label, and where that is 0, A does as well as A - Y."""
+        plain = Objective(known.function, known.model, known.loss, known.own)
+        others = ((plain, replace(self.case, Y=Y)) for Y in (network.Y, *network.other_labels))
+        trials = [(known, self.case), *(t for t in others if differs(t[1].Y, self.case.Y))]
+        forgiving = self.forgiving or not known.own
+        return all(measure(network, *trial, forgiving=forgiving).verdict for trial in trials)
 
     def consistent(self, reading: Reading) -> bool:
         """Tell whether a changed cost has the claimed slope, up to a factor, in two directions."""

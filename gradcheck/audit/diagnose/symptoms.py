@@ -109,7 +109,7 @@ class Symptoms:
     def is_output_odd(self) -> bool:
         """Whether the output is made in no known way, and the last layer's gradient is wrong."""
         chain = self.wiring.chain
-        if chain is None or chain.layers[-1].activation != OWN:
+        if chain is None or self.wiring.extra or chain.layers[-1].activation != OWN:
             return False
         return self.gauge.calls.owner(chain.layers[-1].W) in self.odd_slots
 
@@ -219,7 +219,7 @@ class Symptoms:
         probe, found = self.wiring.probe, []
         for event in probe.forward if bare else ():
             site = probe.site(event)
-            if site.tag == "product" and bare & getattr(
+            if (site.tag == "product" or site.kind != "part") and bare & getattr(
                 self.truths.match(event.value), "names", set()
             ):
                 found.append(self.bench.units.of(site.source, site.statement))
