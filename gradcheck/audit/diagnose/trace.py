@@ -133,7 +133,8 @@ def trace(bench: Bench, gauge: Gauge, truths: Truths) -> Trace:
             # A sum that was never right is needed from its first term on.
             total = _adds(found.unit) and value.size == 1 and not found.matches
             # With one output unit, a wrong error may have passed as a multiple of the true one.
-            chance = (e for m, e in found.matches if m.is_backward and truths.is_chance(m))
+            errors = ((m, e) for m, e in found.matches if m.name.startswith(("dA", "dZ")))
+            chance = (each for match, each in errors if truths.is_chance(match))
             found.wrong = next(chance, event) if not _adds(found.unit) else event
             found.when = found.when if total else times[place(found.wrong)]
     return Trace(
