@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.claims import Claim, Matrix, entries
 from gradcheck.audit.judge.gradients import Measure
 from gradcheck.audit.judge.network import Judgement
+from gradcheck.audit.load import Source
 from gradcheck.audit.result import Network, Row, Stage
 from gradcheck.subject import Array
 from gradcheck.verdict import Score, Verdict
@@ -95,6 +97,25 @@ def _pooled(errors: Array) -> Matrix:
     return tuple(tuple(float(f"{value:.3g}") for value in row) for row in table)
 
 
+def position(source: Source, number: int) -> str:
+    """Spell where a line of `source.text` is in the author's file."""
+    if not number or not source.lines:
+        return "our driver"
+    line = source.lines[number - 1]
+    return f"{source.file}, " + f"cell {line.cell}, " * bool(line.cell) + f"line {line.number}"
+
+
+def titles(wirings: Sequence[Wiring]) -> list[str]:
+    """Name each training path, with its place if another has the same name."""
+    drafts = [wiring.runner.plan.draft for wiring in wirings]
+    names = [draft.name for draft in drafts]
+    return [
+        d.name
+        + f" ({position(d.source, (d.goal or d.block[0]).lineno)})" * (names.count(d.name) > 1)
+        for d in drafts
+    ]
+
+
 def script(wiring: Wiring) -> tuple[list[str], list[str]]:
     """Return the set-up and the step of a wiring, as text."""
     plan = wiring.runner.plan
@@ -107,14 +128,7 @@ def _wiring(judgement: Judgement, wiring: Wiring) -> tuple[str, ...]:
 
     def where(site: int) -> str:
         found = sites[site]
-        if not found.node.lineno or not found.source.lines:
-            return "our driver"
-        line = found.source.lines[found.node.lineno - 1]
-        return (
-            f"{found.source.file}, "
-            + f"cell {line.cell}, " * bool(line.cell)
-            + f"line {line.number}"
-        )
+        return position(found.source, found.node.lineno)
 
     setup, block = script(wiring)
     coding = _CODINGS.get(form.coding.removesuffix("-1"), "0 or 1" if form.n_y == 1 else "one-hot")

@@ -12,7 +12,7 @@ from gradcheck.audit.bind.options import variants
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.claims import Claim, Evidence
-from gradcheck.audit.describe import claim_of, describe
+from gradcheck.audit.describe import claim_of, describe, position, titles
 from gradcheck.audit.diagnose.faults import Failure, diagnose
 from gradcheck.audit.judge.network import Judgement, judge
 from gradcheck.audit.judge.options import ignored_option
@@ -55,7 +55,8 @@ def _audited(
     if settings.adapter:
         paths, stopped = adapter.judged(program, settings)
     else:
-        paths = [_path(found, wiring, settings) for wiring in found.wirings]
+        named = zip(titles(found.wirings), found.wirings, strict=True)
+        paths = [_path(found, title, wiring, settings) for title, wiring in named]
         blocked = list(obstacles(found))
         stopped = [obstacle.finding for obstacle in blocked]
         failures |= dict.fromkeys(each for each in blocked if each.finding.severity == "error")
@@ -100,11 +101,11 @@ def _audited(
     return audit, claims, failures
 
 
-def _path(found: Discovery, wiring: Wiring, settings: Settings) -> adapter.Judged:
+def _path(found: Discovery, title: str, wiring: Wiring, settings: Settings) -> adapter.Judged:
     """Judge a training path, and if it passes, each of its options."""
     base = _judged(bound(wiring), settings)
     options = list(_options(found, base, settings)) if base.verdict else []
-    return wiring.runner.plan.draft.name, base, options
+    return title, base, options
 
 
 def _judged(network: Bound, settings: Settings) -> Judgement:
@@ -172,11 +173,5 @@ def _skipped(found: Discovery) -> tuple[str, ...]:
     ]
     skipped = [f"not needed for a step: {', '.join(names)}"] if names and found.wirings else []
     for source in program.sources.values():
-        for broken in source.broken:
-            line = source.lines[broken.at - 1]
-            skipped.append(
-                f"{source.file}, "
-                + f"cell {line.cell}, " * bool(line.cell)
-                + f"line {line.number} does not parse"
-            )
+        skipped += [f"{position(source, broken.at)} does not parse" for broken in source.broken]
     return tuple(skipped)

@@ -347,7 +347,10 @@ def test_one_factor_is_forgiven_on_request(tmp_path):
 def test_each_network_of_a_file_is_judged(tmp_path):
     path = written(tmp_path, "inline", WRONG["inline"]["every sign"])
     path.write_text(path.read_text() + (DATA / "programs/in_place.py").read_text())
-    assert [network.verdict for network in audited(path).networks] == ["fail", "pass"]
+    assert [(network.name, network.verdict) for network in audited(path).networks] == [
+        ("the training loop (net.py, line 8)", "fail"),
+        ("the training loop (net.py, line 49)", "pass"),
+    ]
 
 
 def test_a_frameworks_autodiff_is_not_passed(tmp_path):

@@ -139,10 +139,15 @@ class Translator:
             raise trial.error or RuntimeError("the step did not run")
         return trial
 
-    def _observe(self, params: Params, X: Array, Y: Array) -> Trial:
+    def _observe(self, params: Params, X: Array, Y: Array, site: int | None = None) -> Trial:
+        """Return the step on these values. If only `site` is wanted, it may end there."""
         key = (X.tobytes(), Y.tobytes(), *(np.asarray(v).tobytes() for v in params.values()))
-        if self._last is None or self._last[0] != key:
-            self._last = key, self.run(params, X, Y, watch=self._watched)
+        if self._last is not None and self._last[0] == key:
+            return self._last[1]
+        once = site is not None and self.wiring.probe.trial.visits[site] == 1
+        if once and X.shape[1] <= self.wiring.batch[0].shape[1]:
+            return self.run(params, X, Y, watch={site}, until=site)
+        self._last = key, self.run(params, X, Y, watch=self._watched)
         return self._last[1]
 
     @cached_property
@@ -156,13 +161,15 @@ class Translator:
         """Return the output."""
         Y = self.wiring.batch[1]
         Y = Y[:, np.arange(X.shape[1]) % Y.shape[1]]
-        assert self.wiring.output is not None
-        return self.wiring.output.read(self._observe(params, X, Y))
+        output = self.wiring.output
+        assert output is not None
+        site = output.places[0][0] if len(output.places) == 1 else None
+        return output.read(self._observe(params, X, Y, site))
 
     def cost(self, cost: Cost, params: Params, X: Array, Y: Array) -> float:
         """Return one of the author's costs."""
         if not cost.undone and not cost.tail:
-            return cost.read(self._observe(params, X, Y))
+            return cost.read(self._observe(params, X, Y, cost.site))
         taps = self.wiring.probe.undoing(self.values(params)) if cost.undone else {}
         watch = {cost.site, *(site for site, _ in taps)}
         return cost.read(self.run(params, X, Y, watch=watch, taps=taps, tail=cost.tail))

@@ -26,7 +26,7 @@ def wire(runner: Runner, seed: int) -> Wiring | Miss:
     rounds = [r for r in survey.rounds.values() if r.after is not None and r.products + _moved(r)]
     if survey.error and not any(_moved(r, matrices=True) for r in rounds):
         return miss
-    other = runner.survey(*runner.form.draw(seed + 1, shift=True))
+    other = runner.survey(*runner.form.draw(seed + 1, shift=True), [r.site for r in rounds])
     laps = [(r, _candidates(r, other.rounds.get(r.site))) for r in reversed(rounds)]
     laps.sort(
         key=lambda pair: -sum(s.value.size for s, moved in pair[1] if moved and s.value.any())
@@ -189,6 +189,10 @@ def _forward(probe: Probe, among: NDArray[np.bool_]) -> tuple[Chain | None, Outp
         ):
             if output.met:
                 return replace(chain, layers=(*chain.layers[:-1], last)), output
+    if chain and len(chain.layers[-1].Z) != len(Y):
+        taken = sum(b.index.size for layer in chain.layers for b in (layer.W, layer.b) if b)
+        if sum(value.size for value in probe.values) - taken < len(chain.layers[-1].Z):
+            return chain, None  # no weights are left to lead on to an output of this width
     other, own = finder.other(chain.layers[-1] if chain else None)
     return replace(chain, layers=(*chain.layers[:-1], own)) if chain and own else chain, other
 

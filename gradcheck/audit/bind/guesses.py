@@ -38,6 +38,9 @@ def usual(plan: Plan) -> list[Form]:
     written = {int(n) for n in re.findall(r"\b\d\d\b", text)}
     m = min(_BATCHES, key=lambda m: (m in written, m - 1 in written))
     forms = [Form("rows", _N_X, 1, m), Form("columns", _N_X, 1, m)]
+    if "pairs" in plan.data.values():
+        table = replace(forms[0], packing="table")
+        return [*forms, table, replace(table, packing="label-first")]
     return forms[::-1] if re.search(r"\b[XY]\.shape\[1\]|A_prev", text) else forms
 
 
@@ -171,8 +174,10 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         table = replace(form, packing="table", coding="flat", n_y=2, lists=True)
         labelled = replace(table, packing="label-first", n_y=1)
         first_of_all += [table, labelled, replace(labelled, lists=False)]
+    if survey.supply and survey.supply.paired and survey.products and form.layout == "rows":
+        first_of_all.append(replace(form, layout="stack"))  # pairs are most often of columns
     if form.packing in ("table", "label-first") and survey.products and not wanted:
-        first_of_all += [replace(form, packing=end) for end in ("table", "label-first")]
+        first_of_all[:0] = [replace(form, packing=end) for end in ("table", "label-first")]
     if "params" in chosen and not survey.products:  # a vector of weights goes with flat labels
         first_of_all.append(replace(form, coding="flat"))
     late = (survey.products and (miss.foreign or not wanted)) or (miss.n_y and not wanted)

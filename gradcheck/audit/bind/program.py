@@ -53,6 +53,7 @@ class Program:
         self.sources = {source.file: source for source in submission.imported + submission.sources}
         self.outline = Outline(list(self.sources.values()))
         self.usage = Usage(self.outline)
+        self.laps = 0.0  # of all runs: a measure of work that repeats, as time would not
         self.sites: list[Site] = []
         self.assumed: dict[str, None] = {}
         self.builtins: dict[str, Any] = {**vars(builtins), **_BUILTINS, "__import__": self._import}

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradcheck.audit.bind.absent import Absent
 from gradcheck.audit.bind.forms import Form
-from gradcheck.audit.bind.monitor import Monitor, Stop, Taps, reseed
+from gradcheck.audit.bind.monitor import Monitor, Stop, reseed
 from gradcheck.audit.bind.plans import Plan
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import Role, role
@@ -33,9 +33,10 @@ class Runner:
     form: Form
     options: Options = field(default_factory=dict)
 
-    def survey(self, X: Array, Y: Array) -> Survey:
+    def survey(self, X: Array, Y: Array, until: Collection[int] = ()) -> Survey:
         """Run with the author's own parameters, to see which loops change what."""
-        return self._run(Survey(self.program.sites, self.supply(X, Y), self.program.outline.trains))
+        trains = self.program.outline.trains
+        return self._run(Survey(self.program.sites, self.supply(X, Y), trains, until))
 
     def as_written(self) -> Survey:
         """Run on the data that the script itself makes."""
@@ -44,23 +45,12 @@ class Runner:
         return self._run(survey, copy.deepcopy(self.plan.samples))
 
     def trial(
-        self,
-        lap: Lap,
-        values: Sequence[Array],
-        batch: tuple[Array, Array],
-        *,
-        watch: Collection[int] | None = (),
-        taps: Taps | None = None,
-        tail: bool = False,
-        steps: int = 1,
+        self, lap: Lap, values: Sequence[Array], batch: tuple[Array, Array], **options: Any
     ) -> Trial:
-        """Run one step from the given values of the lap's slots. See `Trial`."""
-        supply = self.supply(*batch)
-        sites = self.program.sites
+        """Run one step from the given values of the lap's slots. The options are `Trial`'s."""
         if sum(value.size for value in values) > _LARGE:
             gc.collect()  # a finished run is a cycle of frames, and the collector ignores sizes
-        trial = Trial(sites, supply, lap, values, watch=watch, taps=taps, tail=tail, steps=steps)
-        return self._run(trial)
+        return self._run(Trial(self.program.sites, self.supply(*batch), lap, values, **options))
 
     def supply(self, X: Array, Y: Array) -> Supply:
         """Return the values for a run on a batch."""
@@ -103,4 +93,5 @@ class Runner:
             except (Exception, SystemExit) as error:  # noqa: BLE001 - it may raise anything
                 if not isinstance(monitor, Trial) or monitor.after is None:
                     monitor.error = error
+        program.laps += monitor.laps
         return monitor

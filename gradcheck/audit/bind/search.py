@@ -70,9 +70,10 @@ class _Climb:
         fewer = [replace(form, m=usual[0].m) for form in own if form.m > 32]
         self._open(_AT_ONCE, [*fewer, *(form for form in own if form.m <= 2000), *usual])
         for form in self._forms():
+            laps = self.program.laps
             found = wire(Runner(self.program, self.plan, form, {"rate": RATE}), self.seed)
             size = sum(s.value.size for r in found.survey.rounds.values() for s in r.slots)
-            self.left -= 1 + min(size / 3e5 + found.survey.laps / 1000, 3)
+            self.left -= 1 + min(size / 3e5, 3) + min((self.program.laps - laps) / 3000, 10)
             if isinstance(found, Wiring):
                 if self._is_final(replace(found, faithful=form in own), usual[0].m):
                     break

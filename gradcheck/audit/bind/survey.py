@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -35,13 +35,20 @@ class Round:
 
 
 class Survey(Monitor):
-    """Watches the first laps of every loop, and stops once one of them is plainly training."""
+    """Watches the first laps of every loop, and stops once one of them is plainly training.
+
+    Given the loops `until`, it stops as soon as they have all begun.
+    """
 
     def __init__(
-        self, sites: Sequence[Site], supply: Supply, trains: Callable[[ast.AST], bool]
+        self,
+        sites: Sequence[Site],
+        supply: Supply,
+        trains: Callable[[ast.AST], bool],
+        until: Collection[int] = (),
     ) -> None:
         super().__init__(sites, supply)
-        self.trains = trains
+        self.trains, self.until = trains, until
         self.m = supply.form.m
         self.visited: set[int] = set()
         self.entered: set[int] = set()  # the loops that took a lap
@@ -72,6 +79,8 @@ class Survey(Monitor):
             frames = author_frames()
             self.rounds[site] = Round(site, frames, state.snapshot(frames), self.products)
             self.open[depth] = self.rounds[site]
+            if self.until and all(each in self.rounds for each in self.until):
+                raise Stop
         elif (watched := self.open.get(depth)) and count > 1:
             self._again(watched, count)
         return False

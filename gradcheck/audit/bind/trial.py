@@ -33,7 +33,7 @@ class Trial(Monitor):
     It records the values at the sites in `watch`, or at all sites if that is None, and passes the
     values at `taps` through the given functions. With `tail`, progress reports are all due, and
     the program goes on after the step with its loops cut short. With `steps` = 2, it is the second
-    step that counts.
+    step that counts. The run ends at the first value at the site `until`, if there is one.
     """
 
     def __init__(
@@ -47,15 +47,20 @@ class Trial(Monitor):
         taps: Taps | None = None,
         tail: bool = False,
         steps: int = 1,
+        until: int | None = None,
     ) -> None:
         super().__init__(sites, supply)
         self.step, self.values, self.watch, self.taps = lap, values, watch, taps or {}
-        self.tail, self.steps = tail, steps
+        self.tail, self.steps, self.until = tail, steps, until
         self.events: list[Event] = []
         self.visits: Counter[int] = Counter()
         self.after: list[Array] | None = None
         self.frames: list[FrameType] = []
         self._depth = self._leaving = 0
+
+    def value(self, site: int, value: Any) -> Any:
+        watched = self.tracing and (self.watch is None or site in self.watch)
+        return self.trace(site, value) if watched else value
 
     def trace(self, site: int, value: Any) -> Any:
         if self.watch is not None and site not in self.watch:
@@ -77,6 +82,9 @@ class Trial(Monitor):
             self.events += [Event(site, visit, p, a) for p, _, a in state.leaves(value)]
         elif kind != "part" and (array := state.as_array(value)) is not None:
             self.events.append(Event(site, visit, (), array))
+        if site == self.until:
+            self.after, self._depth = list(self.values), 0
+            raise Stop
         return value
 
     def lap(self, site: int) -> bool:
