@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gradcheck.audit.bind.absent import Halted, Missing
 from gradcheck.audit.bind.discover import Discovery
@@ -11,12 +11,10 @@ from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.search import Lost
 from gradcheck.audit.bind.wiring import Miss, Wiring
 from gradcheck.audit.blame import error_of, frames, is_authors
-from gradcheck.audit.load import Source
 from gradcheck.audit.result import Finding
+from gradcheck.audit.unwritten import located, syntax_errors, unwritten
 
 _ADAPTER = "`gradcheck adapter PATH` drafts a short file that says how to call the network"
-_NETWORK_CODE = re.compile(r"\bdot\(|matmul\(|\w @ ?\w|\w@\w")
-_UNFILLED = re.compile(r"(?i)your code (starts )?here|start code here|todo")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +23,6 @@ class Obstacle:
 
     finding: Finding
     miss: Miss | None = None
-
-
-def located(finding: Finding, source: Source, number: int, function: str | None = None) -> Finding:
-    """Return a finding placed at a line of `source.text`."""
-    line = source.lines[number - 1]
-    place = {"file": source.file, "cell": line.cell, "line": line.number, "source": line.text}
-    return replace(finding, **place, function=function)  # type: ignore[arg-type]
 
 
 def obstacles(found: Discovery) -> Iterator[Obstacle]:
@@ -44,7 +35,7 @@ def obstacles(found: Discovery) -> Iterator[Obstacle]:
     reasons += [Obstacle(finding) for finding in _never_updates(found)][:1]
     errors = [reason for reason in reasons if reason.finding.severity == "error"]
     if not found.wirings and not errors:
-        errors = [Obstacle(finding) for finding in _unwritten(program)][:1]
+        errors = [Obstacle(finding) for finding in unwritten(program)][:1]
     if errors or found.wirings:
         yield from {
             (r.finding.file, r.finding.cell, r.finding.line): r for r in (errors or reasons)[::-1]
@@ -135,7 +126,9 @@ def _obstacle(program: Program, lost: Lost) -> Obstacle:
         return Obstacle(Finding("not-wired", "warning", message, notes=(_ADAPTER,)))
     else:
         said = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"[:300]
-        if isinstance(error, NameError) and (broken := next(_broken(program, error.name), None)):
+        if isinstance(error, NameError) and (
+            broken := next(syntax_errors(program, error.name), None)
+        ):
             return Obstacle(broken)
         if is_authors(lost, error):
             finding = Finding("crash", "error", f"the code raises {said}")
@@ -150,39 +143,3 @@ def _obstacle(program: Program, lost: Lost) -> Obstacle:
         source, number, function = stack[-1]
         finding = located(finding, source, number, None if function == "<module>" else function)
     return Obstacle(finding, miss)
-
-
-def _broken(program: Program, name: str | None) -> Iterator[Finding]:
-    """Yield the syntax errors in statements that define `name`, or in any network code."""
-    for source in program.sources.values():
-        for broken in source.broken:
-            text = "\n".join(line.text for line in source.lines[broken.first - 1 : broken.last])
-            defines = re.search(rf"\b(def|class) +{name}\b|^{name} *=", text, re.MULTILINE)
-            if defines if name else _NETWORK_CODE.search(text):
-                finding = Finding(
-                    "syntax-error", "error", f"the code does not parse: {broken.message}"
-                )
-                yield located(finding, source, broken.at)
-
-
-def _unwritten(program: Program) -> Iterator[Finding]:
-    """Yield syntax errors in network code, and blanks of a template that were never filled in."""
-    yield from _broken(program, None)
-    for definition in (d for same in program.outline.definitions.values() for d in same):
-        node, source = definition.node, definition.source
-        if not re.search("(?i)forward|backward|propagate|costfunction", definition.name):
-            continue
-        text = "\n".join(line.text for line in source.lines[node.lineno - 1 : node.end_lineno])
-        arithmetic = program.outline.closure(node).products
-        blanks: list[ast.stmt] = [
-            n
-            for n in ast.walk(node)
-            if isinstance(n, ast.Assign) and getattr(n.value, "value", 0) is None
-        ]
-        if (
-            isinstance(node, ast.FunctionDef)
-            and not arithmetic
-            and (_UNFILLED.search(text) or len(blanks) > 1)
-        ):
-            finding = Finding("unfilled", "error", f"`{definition.name}` has not been filled in")
-            yield located(finding, source, (blanks or [node])[0].lineno, definition.name)

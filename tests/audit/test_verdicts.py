@@ -54,6 +54,12 @@ class Activation:""",
 ABSOLUTE = {"(out - y) ** 2": "np.abs(out - y)", "2 * (out - y)": "np.sign(out - y)"}
 ONLINE = {"    net.learn(features, labels)": """    for i in range(len(features)):
         net.learn(features[i : i + 1], labels[i : i + 1])"""}  # fmt: skip
+ONE_ROW = {
+    "    l1 = 1 /": "    i = j % 5\n    x, t = X[[i]], y[[i]]\n    l1 = 1 /",
+    "-X.dot": "-x.dot",
+    "X.T.dot": "x.T.dot",
+    "(y - l2)": "(t - l2)",
+}
 
 RIGHT = {
     "any_depth": {"as it is": {}},
@@ -174,6 +180,7 @@ RIGHT = {
             "(y - l2) * l2 * (1 - l2)": "np.multiply(y - l2, l2 * (1 - l2))",
             "top.dot(w1.T) * l1 * (1 - l1)": "np.multiply(top.dot(w1.T), l1 * (1 - l1))",
         },
+        "one example at a time": ONE_ROW,
         "cross-entropy with no cost": {" * l2 * (1 - l2)": ""},
         "an absolute error to watch": {
             "    top =": "    loss = np.mean(np.abs(y - l2))\n    top ="
@@ -279,12 +286,8 @@ WRONG = {
         "every sign": {"y - l2": "l2 - y"},
         "the error sent back before its slope": {"mid = top.dot": "mid = (y - l2).dot"},
         "a slope of the wrong layer": {"* l1 * (1 - l1)": "* l2 * (1 - l2)"},
-        "a slope that is right only for the label 1": {
-            "    l1 = 1 /": "    i = j % 5\n    x, t = X[[i]], y[[i]]\n    l1 = 1 /",
-            "-X.dot": "-x.dot",
-            "X.T.dot": "x.T.dot",
-            "(y - l2) * l2 * (1 - l2)": "(t - l2) * l2 * (t - l2)",
-        },
+        "a slope that is right only for the label 1": ONE_ROW | {"(1 - l2)": "(t - l2)"},
+        "a wrong slope of the only output, of one example": ONE_ROW | {"(1 - l2)": "(1 + l2)"},
         "a layer that is never updated": {"    w0 += X.T.dot(mid)\n": ""},
     },
     "layers": {

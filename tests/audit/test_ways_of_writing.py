@@ -1,5 +1,7 @@
 """How a network is set up, fed and driven does not hide its verdict."""
 
+import pytest
+
 from tests.audit.programs import DRIVER, audited, each_case, written
 
 LOOP = "for epoch in range(100000):\n    net.learn(features, labels)"
@@ -226,3 +228,20 @@ WRONG = {
 def test_a_program_gets_its_verdict(tmp_path, program, edits, verdict):
     audit = audited(written(tmp_path, program, edits))
     assert audit.verdict == verdict, audit.findings
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ("out = None\n    # TODO: your code here\n    pass\n    return out", "fail"),
+        ("grad = np.zeros(x.shape)\n    pass\n    return grad", "fail"),
+        (
+            "out = None\n    # TODO: your code here\n    out = np.maximum(x, 0)\n    return out",
+            "inconclusive",
+        ),
+    ],
+    ids=["a blank", "only zeros", "filled in"],
+)
+def test_a_template_fails_only_while_it_is_blank(tmp_path, body, verdict):
+    (tmp_path / "net.py").write_text(f"import numpy as np\ndef relu_forward(x):\n    {body}\n")
+    assert audited(tmp_path / "net.py").verdict == verdict

@@ -19,9 +19,10 @@ from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.state import as_array
 from gradcheck.audit.blame import frames
 from gradcheck.audit.judge.network import Judgement, judge
-from gradcheck.audit.obstacles import located, obstacles
+from gradcheck.audit.obstacles import obstacles
 from gradcheck.audit.result import Finding
 from gradcheck.audit.settings import Settings
+from gradcheck.audit.unwritten import located
 from gradcheck.cases import Case, draw
 from gradcheck.subject import Subject, gradient_of
 

@@ -9,8 +9,9 @@ from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.outline import Definition
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.judge.network import Judgement
-from gradcheck.audit.obstacles import Obstacle, located
+from gradcheck.audit.obstacles import Obstacle
 from gradcheck.audit.result import Finding
+from gradcheck.audit.unwritten import located
 
 _ROUGH = "this is where the fault shows, and its cause may be on an earlier line"
 

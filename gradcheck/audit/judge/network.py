@@ -104,7 +104,9 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
         undefined |= not np.isfinite(objective.function(*case.arguments()))
         if undefined:
             continue
-        found = measure(network, objective, case, forgiving=settings.forgive_factor)
+        found = _steady(
+            network, measure(network, objective, case, forgiving=settings.forgive_factor)
+        )
         if _is_a_score(found):
             continue
         if found.fit.verdict is not Verdict.FAIL or found.findings[0].code != "wrong-gradient":
@@ -116,7 +118,7 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
     if own and (own.logarithmic or (own.scales and (network.handed or odd))):
         return tried[0]
     for objective in textbook_objectives(network, case):
-        tried.append(found := measure(network, objective, case, forgiving=True))
+        tried.append(found := _steady(network, measure(network, objective, case, forgiving=True)))
         if found.fit.verdict is not Verdict.FAIL:
             if undefined and (finding := _not_finite(network, objective)):
                 return replace(found, findings=(finding,))
@@ -129,6 +131,26 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
         if found.fit.verdict:
             return found
     return min(tried, key=_distance, default=None)
+
+
+def _steady(network: Bound, found: Measure) -> Measure:
+    """Hold a factor to a second case, if there is one output of one example.
+
+    There, any mistake in the output's slope is one factor on every gradient.
+    """
+    case, fit = found.case, found.fit
+    if case.Y.size > 1 or found.verdict is not Verdict.PASS or network.calls & {"clip", "norm"}:
+        return found
+    again = case_of(network.subject.shapes(network.sizes), network.sizes, case.Y, case.seed + 1)
+    other = measure(network, found.objective, again, forgiving=True)
+    error = abs(fit.factor / other.fit.factor - 1)
+    if not other.fit.verdict or other.stepped != found.stepped or error < 1e3 * found.tolerance:
+        return found
+    verdicts, errors = dict.fromkeys(fit.verdicts, Verdict.FAIL), dict.fromkeys(fit.verdicts, error)
+    found = replace(
+        found, fit=replace(fit, factor=other.fit.factor, verdicts=verdicts, errors=errors)
+    )
+    return replace(found, findings=(mismatch(network, found),))
 
 
 def _is_a_score(found: Measure) -> bool:

@@ -13,12 +13,12 @@ import numpy as np
 from gradcheck.audit.bind.discover import Discovery
 from gradcheck.audit.bind.monitor import Monitor
 from gradcheck.audit.bind.program import Program
-from gradcheck.audit.obstacles import located
 from gradcheck.audit.parts.drivers import training_code, used_parts, versions
 from gradcheck.audit.parts.find import Part, is_weighted, parts
 from gradcheck.audit.parts.measure import Outcome, measure, parallel
 from gradcheck.audit.parts.ways import ways
 from gradcheck.audit.result import Audit, Finding, Network
+from gradcheck.audit.unwritten import located
 from gradcheck.verdict import Verdict
 
 _MOST_PARTS = 60
