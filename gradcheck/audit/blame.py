@@ -24,6 +24,7 @@ _SLIPS = re.compile(
 _NOT_OURS_TO_SAY = re.compile(
     r"'(numpy\.\w+|list|tuple|int|float|zip)' object has no attribute '(?!shape'|T')"
     r"|'(list|tuple|zip)' object has no attribute"
+    r"|Converting .np\."
     r"|arrays used as indices|0-dimensional arrays|was removed|__format__|[Aa]bsent"
 )
 _PRODUCT = re.compile(r"dot\(|matmul\(|@")

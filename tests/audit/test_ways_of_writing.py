@@ -132,6 +132,11 @@ RIGHT = {
             "self.d -= self.lr * top.sum(axis=0)": "self.missed += (top**2).sum(axis=0)",
             "self.d = np": "self.missed = np",
         },
+        "one bias for all of a softmax": {
+            "np.zeros(sizes[2])": "0",
+            "top.sum(axis=0)": "top.sum()",
+        },
+        "labels through pandas": {"np.eye(3)[y]": "pd.get_dummies(y).values"},
         "a list of activations": LISTED,
         "three classes written in, and no driver": NO_DRIVER,
         "an activation that is passed in": PASSED_IN,
@@ -161,6 +166,14 @@ RIGHT = {
     "inline": {
         "one step written out": WALK_THROUGH,
         "sizes that are asked for, in another language": ASKED,
+        "two biases that start as plain zeros, inside a function": {
+            "\n    ": "\n        ",
+            "for j": "def train(X, y, w0, w1):\n    b0 = b1 = 0\n    for j",
+            "-X.dot(w0)": "-X.dot(w0) - b0",
+            "-l1.dot(w1)": "-l1.dot(w1) - b1",
+            "X.T.dot(mid)": "X.T.dot(mid)\n        b0, b1 = b0 + mid.sum(0), b1 + top.sum(0)\n"
+            "train(X, y, w0, w1)",
+        },
         "a star for every product": MATRICES,
     },
 }
@@ -180,6 +193,16 @@ WRONG = {
             "def train(": "def plot(",
         },
         "a wrong slope, and no import": {"import numpy as np": "", "1 - A1**2": "1 - A1"},
+        "a cost with its arguments swapped": {
+            "compute_cost(A2, Y, p, lambd)\n        g": "compute_cost(Y, A2, p, lambd)\n        g",
+            "log(A2)": "log(A2 + 1e-9)",
+            "log(1 - A2)": "log(1 - A2 + 1e-9)",
+        },
+        "a ReLU that changes nothing": {
+            "def forward": "def relu(Z):\n    return 0 if Z.any() < 0 else Z\ndef forward",
+            "np.tanh(Z1)": "relu(Z1)",
+            " * (1 - A1**2)": "",
+        },
         "a bias for each feature": {"zeros((n_h, 1))": "zeros((n_x, 1))"},
         "a flat bias beside columns": {"zeros((n_h, 1))": "zeros(n_h)"},
         "no sigmoid under a cross-entropy": {
@@ -205,6 +228,15 @@ WRONG = {
             "    for i in range(len(features)):\n        net.learn(features[[i]], labels[[i]])",
         },
         "a wrong slope in a list of activations": LISTED | {"(self.h > 0)": "self.h"},
+        "batches that only one example survives": NO_DRIVER
+        | {
+            "max(axis=1, keepdims=True)": "max(axis=1)",
+            "np.eye(3)[y]": "y",
+            "    def learn(": "    def fit(self, X, y, batch_size=64):\n"
+            "        for at in range(0, len(X), batch_size):\n"
+            "            self.learn(X[at : at + batch_size], y[at : at + batch_size])\n\n"
+            "    def learn(",
+        },
         "no mask, with the label first": LABEL_FIRST | NO_MASK,
         "a wrong slope that is passed in": PASSED_IN | {"1 - a**2": "1 - a"},
     },

@@ -66,7 +66,9 @@ class Variables:
             found = guessed[name] if name in guessed else self._value(name, names)
             if words := self.outline.words.get(name):  # the rest are tried as options
                 found = repr(words[0])
-            if sizes and re.fullmatch(r"(?i)\w*activations|activation_(list|names)", name):
+            if (sizes or words) and re.fullmatch(
+                r"(?i)\w*activations|activation_(list|names)", name
+            ):
                 found = f"course_activations({self.rank})"
             if not (found := found or self._for_unknown(definition, name, sizes=sizes)):
                 return None

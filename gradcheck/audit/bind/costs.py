@@ -14,7 +14,7 @@ from gradcheck.audit.bind.instrument import Site, callee
 from gradcheck.audit.bind.monitor import Event
 from gradcheck.audit.bind.output import Output
 from gradcheck.audit.bind.probe import Place, Probe, place
-from gradcheck.audit.bind.roles import words
+from gradcheck.audit.bind.roles import role, words
 from gradcheck.audit.bind.trial import Trial
 from gradcheck.subject import Array
 
@@ -168,7 +168,9 @@ def _seeds(
             continue
         if logarithmic:
             fits = tag == "log" and (
-                place(event) not in known or place(event) in probe.on_parameters
+                place(event) not in known
+                or place(event) in probe.on_parameters
+                or role(probe.site(event).function or "") == "cost"
             )
         elif tag in ("square", "product") and (squares.has(value) | squares.has(value**2)).all():
             labelled = place(event) not in known or place(event) in probe.on_labels

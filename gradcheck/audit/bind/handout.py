@@ -61,7 +61,8 @@ def find_gradients(probe: Probe) -> Gradients | None:
     last = next((offer.site for offer in reversed(offers) if offer.site.kind == "return"), None)
     chosen: list[_Offer] = []
     after = probe.trial.after or probe.values
-    for slot, before, now in zip(probe.lap.slots, probe.values, after, strict=True):
+    for position, (slot, before) in enumerate(zip(probe.lap.slots, probe.values, strict=True)):
+        now = after[position]
         taken = {offer.places for offer in chosen}
         free = [offer for offer in offers if offer.places not in taken]
         shaped = [offer for offer in free if offer.value.squeeze().shape == before.squeeze().shape]
@@ -69,7 +70,7 @@ def find_gradients(probe: Probe) -> Gradients | None:
         if now.size == before.size and (step := (now.reshape(before.shape) - before).ravel()).any():
             flipped = [o for o in free if before.ndim == 2 and o.value.shape == before.shape[::-1]]
             shaped += [replace(offer, value=offer.value.T, transposed=True) for offer in flipped]
-            found = _behind(step, shaped, slot.name) or named
+            found = _behind(step, _signed_alike(probe, position, shaped), slot.name) or named
         else:
             returned = [offer for offer in shaped if offer.site is last]
             returned.sort(key=lambda offer: _unlikeness(offer, slot.name, before.shape))
@@ -151,6 +152,32 @@ def _along(offer: _Offer, direction: Array) -> bool:
     return bool(abs(G @ direction) > (1 - 1e-11) * np.linalg.norm(G) * np.linalg.norm(direction))
 
 
+def _signed_alike(probe: Probe, position: int, offers: list[_Offer]) -> list[_Offer]:
+    """Put first the offers whose signs follow the step under other labels too: few do by chance."""
+    before, trial = probe.values[position], probe.relabelled
+    if len(offers) < 2 or trial.after is None or trial.after[position].size != before.size:
+        return offers
+    step = np.sign(trial.after[position].ravel() - before.ravel())
+    again = {place(event): event.value for event in trial.events if event.value.size == step.size}
+
+    def strays(offer: _Offer) -> bool:
+        value = again.get(offer.places[0], offer.value)
+        signs = np.sign(value.T if offer.transposed else value).ravel()
+        return bool(abs(signs @ step) < np.abs(step).sum()) or offer.value.shape != before.shape
+
+    return (
+        sorted(offers, key=strays)
+        if _is_adaptive(trial.after[position].ravel() - before.ravel())
+        else offers
+    )
+
+
+def _is_adaptive(step: Array) -> bool:
+    """Tell whether many entries of a step are as large as the largest, as under Adam."""
+    sizes = abs(step[abs(step) > 1e-9 * abs(step).max()])
+    return bool((sizes > 0.99 * sizes.max(initial=0)).sum() > max(1, 0.1 * sizes.size))
+
+
 def _behind(step: Array, offers: list[_Offer], name: str) -> list[_Offer]:
     """Return the offers that a step is a multiple of, the likeliest last.
 
@@ -164,10 +191,8 @@ def _behind(step: Array, offers: list[_Offer], name: str) -> list[_Offer]:
             or offers
         )
     found = [offer for offer in offers if _along(offer, step)]
-    sizes = abs(step[clear := abs(step) > 1e-9 * abs(step).max()])
-    if step.size > 1 and (
-        not found or (sizes > 0.99 * sizes.max()).sum() > max(1, 0.1 * sizes.size)
-    ):
+    if step.size > 1 and (not found or _is_adaptive(step)):
+        clear = abs(step) > 1e-9 * abs(step).max()
         signs = [np.sign(offer.value.ravel() * step)[clear] for offer in offers]
         signed = [o for o, s in zip(offers, signs, strict=True) if abs(s.sum()) == len(s)]
         own = [offer for offer in signed if _belongs(offer.name, name)] or signed * (step.size > 3)

@@ -33,12 +33,13 @@ def _crash(wiring: Wiring, form: Form, seed: int) -> Miss | None:
 
 
 def _whole_batch(wiring: Wiring, seed: int) -> Miss | None:
-    """The author's driver hands over all examples, and only broadcasting lets some through."""
-    plan, form = wiring.runner.plan, wiring.runner.form
-    meant = plan.draft.origin != "composed" and not plan.draft.within and not plan.draft.goal
-    if not meant or wiring.faithful or form.layout == "single" or form.m not in (1, form.n_y):
+    """The author trains on batches, and only broadcasting lets some of them through."""
+    plan, form, supply = wiring.runner.plan, wiring.runner.form, wiring.survey.supply
+    if wiring.faithful or form.layout == "single" or form.m not in (1, form.n_y):
         return None
-    if not all(wiring.quality) or plan.samples.get("x") is None:
+    whole = plan.draft.origin != "composed" and not plan.draft.within and not plan.draft.goal
+    meant = (whole and plan.samples.get("x") is not None) or (supply and supply.batched)
+    if not meant or not all(wiring.quality):
         return None
     batches = guesses.batched(form, guesses.usual(plan)[0].m)
     first, *others = (_crash(wiring, other, seed) for other in batches)

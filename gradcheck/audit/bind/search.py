@@ -188,7 +188,9 @@ def _is_junk(wiring: Wiring, tried: Form) -> bool:
     ):
         return True  # the inputs make no difference
     odd = form.n_x == 1 or form.m in widths
-    return not (wiring.met or wiring.chain) and bool(odd or wiring.broadcast or not wiring.costs)
+    if wiring.chain or (wiring.met and (wiring.faithful or not odd or form.m == 1 < form.n_x)):
+        return False
+    return bool(odd or wiring.broadcast or not wiring.costs)
 
 
 def _is_for_one_example(wiring: Wiring) -> bool:

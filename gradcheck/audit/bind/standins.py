@@ -164,6 +164,10 @@ def _logsumexp(x: Any, axis: Any = None, keepdims: Any = False) -> Any:
     return np.logaddexp.reduce(x, axis=axis, keepdims=keepdims)
 
 
+def _dummies(y: Any, *args: Any, **kwargs: Any) -> Any:
+    return y if isinstance(y, Absent) else (np.reshape(y, (-1, 1)) == np.unique(y)).astype(int)
+
+
 def _unshuffled(*arrays: Any, **options: Any) -> Any:
     return arrays[0] if len(arrays) == 1 else arrays
 
@@ -238,6 +242,7 @@ def library(name: str) -> Any:
         },
         "scipy.stats": dict.fromkeys(("truncnorm", "norm", "uniform"), _Distribution()),
         "argparse": {"ArgumentParser": _Arguments, "Namespace": argparse.Namespace},
+        "pandas": {"get_dummies": _dummies},
         "sklearn": {},
         "sklearn.preprocessing": {"LabelBinarizer": _OneHot},
         "sklearn.utils": {"shuffle": _unshuffled},

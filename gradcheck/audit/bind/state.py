@@ -149,7 +149,10 @@ def write(frames: Sequence[FrameType], places: list[Any], paths: list[Path], val
 
 
 def _rebind(frames: Sequence[FrameType], places: list[Any], path: Path, value: Any) -> None:
-    owner = _fetch(places, path[:-1]) if len(path) > 2 else places[path[0]]
+    if len(path) > 2:
+        owner = _fetch(places, path[:-1])
+    else:  # a frame takes its locals back only once for each time that they were asked for
+        owner = frames[path[0]].f_locals if path[0] else places[0]
     if len(path) == 2 or isinstance(owner, dict | list | np.ndarray):
         owner[path[-1]] = value
     elif not isinstance(owner, tuple):

@@ -40,6 +40,7 @@ class Supply:
     options: Options = field(default_factory=dict)
     everywhere: bool = False  # whether data goes wherever a name asks for it
     paired: bool = False  # whether inputs and labels were asked for as one value
+    batched: bool = False  # whether the author set a batch size above 1
     offered: dict[str, str] = field(default_factory=dict)
     chose: set[str] = field(default_factory=set)
     unfilled: list[str] = field(default_factory=list)
@@ -90,6 +91,7 @@ class Supply:
                 ["penalty"] if meant == "penalty" else _KNOBS[2:]
             )
         if (meant == "batch" or name == "batch") and type(value) is int and value > 0:
+            self.batched |= value > 1
             return self.form.batch
         # `alpha` may as well be a leak or a penalty, which something else has to agree with.
         if meant in _KNOBS and type(value) in (int, float) and not name.startswith("alpha"):

@@ -1,6 +1,7 @@
 """What a gradient check cannot see: the catalogue's laws, and those that need the trace."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from gradcheck.audit.bind.roles import role
 from gradcheck.audit.judge.gradients import Measure, claim, listed
 from gradcheck.audit.judge.twins import has_random_twin
 from gradcheck.audit.result import Finding, Stage
+from gradcheck.audit.unwritten import located
 from gradcheck.cases import Case
 from gradcheck.properties import AUDITED
 from gradcheck.textbook import Model, forward
@@ -26,6 +28,7 @@ _CODES = {
     "m_counts_examples_not_features": "wrong-m",
     "every_option_has_an_effect": "ignored-option",
 }
+_CURVE = re.compile(r"(?i)(leaky_?|l)?relu|sigmoid|tanh|softmax")
 
 
 def violations(network: Bound, measure: Measure) -> Iterator[Finding]:
@@ -61,6 +64,7 @@ def violations(network: Bound, measure: Measure) -> Iterator[Finding]:
     if measure.verdict is Verdict.PASS:
         yield from _uncleared(network, measure)
         yield from _miscounted(network, measure)
+        yield from _misnamed(network)
 
 
 def _proved(network: Bound, measure: Measure) -> set[Stage]:
@@ -131,3 +135,22 @@ def _miscounted(network: Bound, measure: Measure) -> Iterator[Finding]:
             )
             yield Finding("wrong-m", "error", message, "cost")
             return
+
+
+def _misnamed(network: Bound) -> Iterator[Finding]:
+    """A function with the name of a curve must not hand a layer's values on unchanged."""
+    wiring = network.wiring
+    if not (wiring and wiring.chain):
+        return
+    layers = (l for l in wiring.chain.layers if l.activation == "identity" and l.Z.min() < 0)
+    for Z in (np.sort(layer.Z, axis=None) for layer in layers):
+        for event in wiring.probe.forward:
+            site, value = wiring.probe.site(event), event.value
+            named = (
+                site.kind == "return" and not event.path and _CURVE.fullmatch(site.function or "")
+            )
+            if named and value.size == Z.size and np.allclose(np.sort(value, axis=None), Z):
+                message = f"`{site.function}` returns its argument, so the layer stays linear"
+                finding = Finding("wrong-activation", "error", message, "forward")
+                yield located(finding, site.source, site.node.lineno, site.function)
+                return

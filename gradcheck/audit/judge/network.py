@@ -60,11 +60,19 @@ def judge(network: Bound, settings: Settings) -> Judgement:
     findings.sort(key=lambda f: (f.severity != "error", f.code == "wrong-gradient"))
     if findings and findings[0].severity == "error":
         return Judgement(network, Verdict.FAIL, tuple(findings), found, differenced)
-    if faint := [name for name, verdict in found.fit.verdicts.items() if not verdict]:
+    unmeasured = (name for name, verdict in found.fit.verdicts.items() if not verdict)
+    if faint := [name for name in unmeasured if not _is_idle(network, found, name)]:
         doubt = doubt or f"{listed(faint)} cannot be measured: too small, or not finite"
     findings[:0] = [Finding("not-measurable", "warning", doubt)] if doubt else []
     verdict = Verdict.INCONCLUSIVE if doubt else Verdict.PASS
     return Judgement(network, verdict, tuple(findings), found, differenced)
+
+
+def _is_idle(network: Bound, found: Measure, name: str) -> bool:
+    """Tell a bias that all the units of a softmax share: its gradient is rightly zero."""
+    activations = network.layers[0] if network.layers else ("",)
+    shared = name == f"b{len(activations)}" and found.truth[name].size == 1
+    return shared and activations[-1] == "softmax" and name not in found.fit.wrong
 
 
 def cases(network: Bound, seed: int) -> Iterator[Case]:
