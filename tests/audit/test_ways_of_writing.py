@@ -245,6 +245,11 @@ WRONG = {
         "a wrong slope, with sizes that are asked for": ASKED | {"l1 * (1 - l1)": "l1"},
     },
     "layers": {
+        "a bias that the layer leaves out": {"x @ self.W + self.b": "x @ self.W"},
+        "labels added in the cost of one example": {
+            "np.mean((out - y) ** 2)": "np.mean((out + y) ** 2)",
+            "randn(200, 3)": "randn(1, 3)",
+        },
         "an offered activation that crashes": {"np.maximum(z, 0)": "max(z, 0)"},
         "a cost that crashes in a progress report": {
             "return np.mean((out - y) ** 2)": "return np.mean((out - y) ** 2) / out.shape[2]",

@@ -19,6 +19,7 @@ from gradcheck.audit.bind.trial import Trial
 from gradcheck.subject import Array
 
 _COST = re.compile(r"cost|loss|objective|entropy|^j($|_)")
+_COST_FUNCTION = re.compile(r"(?i)^mse$|(cost|loss)$")
 _BOOKKEEPING = re.compile(r"(?i)prev|old|last|best|min(?!i)|smooth|diff|delta|change|running|ema")
 
 
@@ -176,7 +177,9 @@ def _seeds(
             labelled = place(event) not in known or place(event) in probe.on_labels
             fits = labelled and bool(value.any()) and (tag == "square" or value.size == 1)
         else:  # a square of something else, unless it is the square of a gradient
-            shaped = value.size > 1 and value.size not in {each.size for each in probe.values}
+            in_cost = value.size == n and _COST_FUNCTION.search(probe.site(event).function or "")
+            sizes = {1, *(each.size for each in probe.values)}
+            shaped = bool(in_cost) or value.size not in sizes
             fits = tag == "square" and shaped and place(event) in probe.on_labels
         if fits and len(tried) < 12:
             tried.add(event.site)

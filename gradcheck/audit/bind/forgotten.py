@@ -17,7 +17,7 @@ _TALLY = re.compile(r"(?i)cost|loss|err|total|sum|acc|count|conf|hist|grad|delta
 
 def is_bias(slot: Slot) -> bool:
     """Tell whether a slot has the name of a bias."""
-    return role(slot.name) == "params" and bool(re.match(r"(?i)b", slot.name))
+    return role(slot.name.partition("[")[0]) == "params" and slot.name[:1] in ("b", "B")
 
 
 def is_forgotten(probe: Probe, chain: Chain | None, position: int, kept: Collection[int]) -> bool:
@@ -41,7 +41,8 @@ def _is_stepped_alike(probe: Probe, position: int, kept: Collection[int]) -> boo
             return None
         site = probe.site(event)
         operator = getattr(site.statement, "op", getattr(site.node, "op", None))
-        return (site.function, type(operator)) if is_update(site.statement) else None
+        steps = is_update(site.statement) or is_update(site.node)
+        return (site.function, type(operator)) if steps else None
 
     return manner(position) is not None and manner(position) in map(manner, kept)
 
