@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from gradcheck.audit.bind import guesses
 from gradcheck.audit.bind import search as forms
 from gradcheck.audit.bind.bound import bound
 from gradcheck.audit.bind.explore import wire
+from gradcheck.audit.bind.forms import Form
 from gradcheck.audit.bind.monitor import passed_through
 from gradcheck.audit.bind.state import leaves
 from gradcheck.audit.bind.wiring import Miss, Wiring
 from gradcheck.audit.blame import error_of
-from gradcheck.audit.diagnose import formulas, packing, tokens
+from gradcheck.audit.diagnose import formulas, packing, shapes, tokens, unread
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.retrial import RETRIAL, right
 from gradcheck.audit.diagnose.scope import FAILED, Idea, Stopped
@@ -57,7 +61,31 @@ class Crash:
         self.mispacked = packing.mispacked([suspect.unit for suspect in suspects])
         for suspect in (each for each in suspects if each.unit in self.mispacked):
             suspect.rank = -0.1
+        error, units = error_of(miss), [suspect.unit for suspect in suspects]
+        self._fitting = self.runner  # the form of data on which arrays of the right shapes run
+        self.misshapen: list[shapes.Misshapen] = []
+        if isinstance(error, ValueError) and shapes.CLASH.search(str(error)):
+            tried = dict.fromkeys((self.runner.form, *guesses.usual(bench.plan)[:2]))
+            self.misshapen = shapes.misshapen(bench, units, [partial(self._gain, f) for f in tried])
+        if self.misshapen:
+            self.runner, self.m = self._fitting, self._fitting.form.m
+        for unit in dict.fromkeys(each.unit for each in self.misshapen):
+            suspects.append(Suspect(unit, -0.2, -1, "initialiser"))
+        self.spellings: tuple[str, str] | None = None
+        name = error.name if isinstance(error, NameError) and self.stack else None
+        if name and (slip := unread.misspelt(name, self.stack[0], bench.units)):
+            self.spellings = slip[1], name
+            suspects = [Suspect(slip[0], 0, -1, stage_of(slip[0]), wrong=True)]
         self.suspects = sorted(suspects, key=lambda suspect: suspect.rank)
+
+    def _gain(self, form: Form) -> int | None:
+        """Return how much further the installed code gets, or None if it raises nothing."""
+        runner = replace(self.runner, form=form)
+        miss = Miss(runner, runner.survey(*form.draw(self.settings.seed)), 0)
+        if error_of(miss) is None:
+            self._fitting = runner
+            return None
+        return _progress(miss) - _progress(self.miss) if form == self.runner.form else 0
 
     def _stack(self, error: BaseException | None) -> list[Unit]:
         """Return the statements of a traceback, innermost first."""
@@ -113,7 +141,15 @@ class Crash:
         def repackings(here: Stopped) -> Iterator[Idea]:
             return packing.repackings(here, self.mispacked.get(here.unit, {}))
 
+        def resizings(here: Stopped) -> Iterator[Idea]:
+            if any(each.unit is here.unit for each in self.misshapen):
+                yield from shapes.resizings(here)
+
+        if self.spellings:
+            old, new = self.spellings
+            return {0: (partial(unread.respellings, old=old, new=new),)}
         return {
+            -0.1: (resizings,) if self.misshapen else (),
             0: (repackings, tokens.spellings, tokens.operators, tokens.constants, tokens.caches),
             0.3: (tokens.extents,),
             0.6: (tokens.transposes, tokens.axes, tokens.keys, tokens.targets),
@@ -138,7 +174,7 @@ class Crash:
         except SyntaxError:
             return None
         miss = Miss(self.runner, self.run(), 0)
-        plain = idea.code in ("wrong-name", "wrong-call") and suspect.wrong
+        plain = idea.code in ("wrong-name", "wrong-call") and suspect.wrong and not self.misshapen
         if error := error_of(miss):
             if isinstance(error, NameError) and plain:
                 # The plan holds only the definitions that the step needed before the edit.
@@ -146,7 +182,10 @@ class Crash:
                 if error.name in _words(now) - _words(was) or error.name not in _words(now):
                     return Outcome((0, 0), False, suspect.stage)
             further = _progress(miss) > _progress(self.miss)
-            moved = plain and further and self._stack(error)[:1] != self.stack[:1]
+            further |= self.spellings is not None
+            dropped = idea.code == "wrong-cache" and any(unread.unreturned(suspect.unit))
+            named = plain or (dropped and suspect.unit in self.mispacked)
+            moved = named and further and self._stack(error)[:1] != self.stack[:1]
             return Outcome((0, 0), False, suspect.stage) if moved else None
         bench.budget.spend(RETRIAL * self.work / 1.5)
         bench.install(patch)

@@ -20,6 +20,7 @@ from gradcheck.audit.diagnose.manuscript import Manuscript
 from gradcheck.audit.diagnose.repair import Failure, Fault, errors_of, repair, runner_of
 from gradcheck.audit.diagnose.units import Patch
 from gradcheck.audit.load import Submission
+from gradcheck.audit.obstacles import Obstacle
 from gradcheck.audit.result import Audit, Finding
 from gradcheck.audit.settings import Settings
 from gradcheck.verdict import Verdict
@@ -84,6 +85,11 @@ def diagnose(
         # An edit that a later round took back was no fault.
         undone = {f.finding for own in faults for f in own if f.origins}
         found = [finding for finding in found if finding.fix or finding not in undone]
+    # A crash without a cause may be one more result of a crash that has one.
+    crashes = [own for each, own in zip(reported, faults, strict=True) if type(each) is Obstacle]
+    if found and found[0].code == "crash" and not faults[0][0].origins:
+        explained = {_place(f.finding) for own in crashes for f in own if f.origins}
+        found.sort(key=lambda finding: _place(finding) not in explained)
     findings = (*dict.fromkeys(found), *(f for f in audit.findings if f not in raw))
     return replace(audit, findings=findings, networks=tuple(networks))
 

@@ -149,6 +149,15 @@ def factors(here: Stopped) -> Iterator[Idea]:
             yield here.put("wrong-function", node, here.of(node.args[0]))
 
 
+def lengths(here: Stopped) -> Iterator[Idea]:
+    """Count the columns, where `len` counts the rows and the examples are in columns."""
+    for node in here.nodes:
+        if isinstance(node, ast.Call) and callee(node) == "len" and node.args:
+            whole = here.value(node.args[0])
+            if is_array(whole) and whole.shape[1:] == (here.m,) and len(whole) != here.m:
+                yield here.put("wrong-m", node, f"{soft(here.of(node.args[0]))}.shape[1]")
+
+
 def helpers(here: Stopped) -> list[str]:
     """Return the author's small functions of one array."""
     named = [k for k, f in here.functions.items() if 1 in arity(f) and _is_small(f)]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gradcheck.audit.diagnose.search import Suspect
 from gradcheck.audit.diagnose.symptoms import Symptoms
+from gradcheck.audit.diagnose.totals import undivided
 from gradcheck.audit.diagnose.trace import Record
 from gradcheck.audit.diagnose.units import Unit
 from gradcheck.audit.result import Stage
@@ -34,6 +35,7 @@ def leads(known: Symptoms, found: dict[Unit, Suspect], first: Record | None) -> 
         if suspect.wrong and header in found and header is not None:
             yield replace(found[header], rank=suspect.rank + 0.3)
     yield from _last_steps(known, first)
+    yield from (Suspect(unit, -0.2, 0, "backward") for unit in [*undivided(known)][:1])
     yield from _frozen(known) if known.has("not-updated") else ()
     for position, unit in enumerate(known.unbiased):
         yield Suspect(unit, -0.5 + position / 1000, 0, "forward", wrong=True)
@@ -42,6 +44,22 @@ def leads(known: Symptoms, found: dict[Unit, Suspect], first: Record | None) -> 
             if any(f"Z{l + 1}" in match.names for l in known.unactivated) and record.first:
                 yield Suspect(record.unit, -0.45, record.visit(event), "forward", wrong=True)
     yield from (Suspect(unit, -0.4) for unit in known.mispacked)
+
+
+def guards(record: Record, records: list[Record]) -> Iterator[Unit]:
+    """Yield each test that at times kept a statement's value from a later one that changes it."""
+    unit = record.unit
+    later = unit.block[unit.block.index(unit.node) + 1 :] if unit.target else []
+    for node in (n for n in later if isinstance(n, ast.If) and not n.orelse):
+        changes = (
+            other
+            for other in records
+            if other.unit.node in node.body
+            and unit.target in (other.unit.target, other.unit.target.partition("[")[0])
+        )
+        # The error at the inputs needs no slope, so one visit fewer is no sign of anything.
+        if any(other.visits < record.visits - 1 for other in changes):
+            yield from (other.unit for other in records if other.unit.node is node)
 
 
 def _last_steps(known: Symptoms, first: Record | None) -> Iterator[Suspect]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gradcheck.audit.bind.state import leaves
-from gradcheck.audit.diagnose import derivations, formulas, order, packing, tokens
+from gradcheck.audit.diagnose import derivations, formulas, order, packing, tokens, totals
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.readings import Gauge, differs
 from gradcheck.audit.diagnose.retrial import improvement, rejudged
@@ -45,6 +45,7 @@ class Mismatch:
         self.suspects = self.ranking.suspects
         sites = (self.wiring.probe.site(event) for event in self.wiring.probe.updates if event)
         self._updates = {site.statement for site in sites}
+        self.overwritten = totals.overwritten(known)
         self.passed = bool(known.laws) and gauge.passes()
 
     def run(self) -> object:
@@ -73,18 +74,23 @@ class Mismatch:
         def repackings(here: Stopped) -> Iterator[Idea]:
             return packing.repackings(here, known.mispacked.get(here.unit, {}))
 
+        def updates(here: Stopped) -> Iterator[Idea]:
+            if here.unit.node in self._updates:
+                yield from order.updates(here)
+                yield from derivations.bias_steps(here, truths, frozen)
+
         def ranges(here: Stopped) -> Iterator[Idea]:
             return tokens.keys(here) if here.unit.header else iter(())
 
         wrong = [each.unit for each in self.suspects if each.wrong and each.rank < 2]
         stale: Family = partial(order.reorderings, bench=bench, updated=updated)
-        bias_steps: Family = partial(derivations.bias_steps, truths=truths, frozen=frozen)
         conventions: Family = partial(derivations.conventions, truths=truths, returns=returns)
         rederivations: Family = partial(derivations.rederivations, truths=truths, wrong=wrong)
         pointed: list[tuple[object, Sequence[Family]]] = [
-            (known.has("not-updated"), [order.updates, bias_steps]),
+            (known.has("not-updated"), [updates]),
             (known.has("silent-broadcast"), [formulas.wrappers]),
             (known.factor and not math.isclose(known.factor, self.m), [tokens.functions]),
+            (known.factor, [partial(totals.means, known=known)]),
             (known.halved, [formulas.entropies]),
             (known.decay() < 0, [formulas.terms]),
             (known.unbiased, [formulas.biases]),
@@ -96,7 +102,7 @@ class Mismatch:
         factors = [formulas.factors, formulas.slopes, formulas.wrappers, formulas.other_scales]
         return {
             -0.1: [family for sign, families in pointed if sign for family in families],
-            0: [repackings, stale, ranges, *slips, formulas.jacobians],
+            0: [repackings, stale, ranges, formulas.lengths, *slips, formulas.jacobians],
             0.3: [formulas.scales, tokens.variables, formulas.signs],
             0.9: [*names, factor, conventions, *terms, tokens.transposes, tokens.brackets],
             1.5: [tokens.assignments, *factors, resets],

@@ -7,6 +7,7 @@ from typing import Any
 
 from gradcheck.audit.diagnose.scope import Idea, Stopped
 from gradcheck.audit.diagnose.units import Unit
+from gradcheck.audit.diagnose.unread import unreturned
 
 
 def mispacked(units: Sequence[Unit]) -> dict[Unit, dict[str, str]]:
@@ -32,9 +33,8 @@ def repackings(here: Stopped, renamings: dict[str, str]) -> Iterator[Idea]:
         text = text[:start] + new + text[end:]
     if spans:
         start, end = spans[0][0], spans[-1][1]
-        yield here.spliced(
-            "wrong-cache", (start, end), text[start : end + len(text) - len(here.text)]
-        )
+        code = "wrong-variable" if isinstance(here.root, ast.Name) else "wrong-cache"
+        yield here.spliced(code, (start, end), text[start : end + len(text) - len(here.text)])
 
 
 def _names(node: Any) -> list[str]:
@@ -54,6 +54,7 @@ def _entries(node: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _renamings(unit: Unit, unpacked: list[list[str]], keys: set[str]) -> Iterator[tuple[str, str]]:
+    yield from unreturned(unit)
     for node in unit.results:
         if (names := _names(node)) and names not in unpacked:
             order = next((other for other in unpacked if sorted(other) == sorted(names)), names)

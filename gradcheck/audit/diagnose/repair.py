@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from gradcheck.audit.bind.runner import Runner
-from gradcheck.audit.diagnose import wording
+from gradcheck.audit.diagnose import totals, wording
 from gradcheck.audit.diagnose.bench import Bench, Budget, Spent
 from gradcheck.audit.diagnose.crash import Crash, stage_of
 from gradcheck.audit.diagnose.fallback import roughly_placed
@@ -72,6 +72,9 @@ def repair(failure: Failure, runner: Runner, text: Manuscript, settings: Setting
                 left = left[0], _goal(bench, left[0], settings)
                 if left[1] is None or (step := search(bench, left[1])) is None:
                     break
+                lost = isinstance(left[1], Mismatch) and left[1].overwritten
+                if lost and not (step.outcome.whole or step.idea.code == "not-summed"):
+                    break  # whatever it gained is chance
                 steps.append((left[1], step))
                 bench.patch = {**bench.patch, **step.patch}
                 left = _after(left[0], step)
@@ -187,6 +190,14 @@ def _unexplained(
 ) -> Iterator[Finding]:
     """Yield the errors that no edit mended, each at the likeliest statement of its stage."""
     errors = errors_of(failure)
+    if isinstance(goal, Crash) and goal.misshapen:
+        odd, error = goal.misshapen[0], errors[0]
+        where = _where(error, text.placed(error, odd.unit, None))
+        note = f"it is raised at {where}; this line makes an array of shape {odd.shape}"
+        note += f" for a layer that takes {odd.wanted}"
+        error = replace(error, stage="initialiser", notes=(*error.notes, note))
+        yield text.placed(error, odd.unit, None)
+        return
     if isinstance(goal, Crash) and goal.cause:
         unit, error = goal.cause, errors[0]
         where = _where(error, text.placed(error, unit, None))
@@ -203,10 +214,18 @@ def _unexplained(
     if isinstance(failure, Obstacle) or goal is None:
         yield from (roughly_placed(error, failure) for error in errors if not codes)
         return
+    if isinstance(goal, Mismatch) and goal.overwritten:
+        note = "this is right for each example, and only a later example's value is ever used"
+        yield text.placed(replace(_MISMATCH, notes=(note,)), goal.overwritten, None)
+        return
     laws = laws_of(failure)
     # A broken forward pass or cost explains a mismatch of the gradients.
     explains = any(law.stage in ("forward", "cost") for law in laws)
     for error in (e for e in errors if (e in laws or not explains) and e.code not in codes):
+        kept = error.code == "not-cleared" and isinstance(goal, Mismatch) and goal.symptoms
+        if kept and (total := totals.uncleared(kept)):
+            yield text.placed(error, total, None)
+            continue
         staged = [s for s in goal.suspects if s.stage == error.stage != "backward"]
         own = min(staged, key=lambda suspect: not suspect.wrong, default=None)
         if isinstance(goal, Mismatch) and goal.suspects:

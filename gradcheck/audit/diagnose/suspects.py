@@ -11,7 +11,7 @@ from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.monitor import Event
 from gradcheck.audit.bind.probe import place
 from gradcheck.audit.diagnose.curves import CURVES, Helpers
-from gradcheck.audit.diagnose.leads import leads
+from gradcheck.audit.diagnose.leads import guards, leads
 from gradcheck.audit.diagnose.search import Suspect
 from gradcheck.audit.diagnose.symptoms import Symptoms
 from gradcheck.audit.diagnose.tokens import MASK
@@ -228,6 +228,7 @@ class Ranking:
                 made = self._origin(unit, [u for u in recent if not records[u].matches])
                 yield Suspect(made, -0.1, latest[made], "backward", wrong=True)
         yield from self._unsloped(first, [records[unit] for unit in recent])
+        yield from self._idle_helpers([(records[unit], latest[unit]) for unit in recent])
         yield from self._bindings(first.unit)
 
     def _origin(self, unit: Unit, recent: list[Unit]) -> Unit:
@@ -249,6 +250,8 @@ class Ranking:
                 attempted = first.wrong.value.size == event.value.size and not adds
                 rank = 0.5 if attempted else -0.05 - record.when / 1e6
                 yield Suspect(record.unit, rank, record.visit(event), "backward", True)
+                for guard in guards(record, self.records):
+                    yield Suspect(guard, rank - 0.05, 0, "backward", True)
                 if _is_copy(record.unit):
                     continue
                 # A statement that does nothing to it stands where the slope belongs.
@@ -256,6 +259,21 @@ class Ranking:
                     events = (*copy.passed, *(each for _, each in copy.matches))
                     for each in (e for e in events if np.array_equal(e.value, event.value)):
                         yield Suspect(copy.unit, rank - 0.05, copy.visit(each), "backward", True)
+
+    def _idle_helpers(self, recent: list[tuple[Record, int]]) -> Iterator[Suspect]:
+        """Yield where a function only copies a true dA and returns it, and no dZ is ever made."""
+        known = self.known
+        for record, visit in recent:
+            unit = record.unit
+            returned = isinstance(unit.node, ast.Return)
+            following = unit.block[unit.block.index(unit.node) + 1 :]
+            idle = returned or all(isinstance(n, ast.Return | ast.Assert) for n in following)
+            if not (unit.function and unit.around[-1] is unit.function and idle and _is_copy(unit)):
+                continue
+            matches = filter(None, (self.truths.match(event.value) for event in record.passed))
+            layers = {match.name[2:] for match in matches if match.name.startswith("dA")}
+            if any(f"W{l}" in known.odd and f"dZ{l}" not in known.trace.seen for l in layers):
+                yield Suspect(unit, -0.09, visit, "backward", wrong=True)
 
     def _bindings(self, unit: Unit) -> Iterator[Suspect]:
         """Yield the statements that choose a function which a statement calls."""

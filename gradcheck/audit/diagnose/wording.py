@@ -56,6 +56,8 @@ def message_of(code: str, step: Step) -> str:
     """Return the headline for an edit."""
     part = _part(step)
     part = f"`{part}`" if len(part) < 40 else "a part"
+    if code == "wrong-name" and step.idea.span[0] < 0:
+        return f"{part} is never read, and a later line needs a name that is spelt much like it"
     return CODES[code].headline.format(it=subject_of(step.here.unit), part=part)
 
 
