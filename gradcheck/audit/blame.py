@@ -78,8 +78,9 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
         return False  # a size that the code has written in, and that ours do not match
     if ours and len(draft.block) > 1 and any(map(_repeats_an_argument, draft.block)):
         return False
-    guessed = "params" in supply.chose or (ours and _borrows(miss))
-    if guessed and re.search("shape|dimension|size|truth value", text):
+    if ours and _borrows(miss) and type(error) is not UnboundLocalError:
+        return False
+    if "params" in supply.chose and re.search("shape|dimension|size|truth value", text):
         return False
     if ours and isinstance(error, AttributeError | TypeError) and _is_set_elsewhere(program, error):
         return False

@@ -203,6 +203,13 @@ WRONG = {
             "np.tanh(Z1)": "relu(Z1)",
             " * (1 - A1**2)": "",
         },
+        "new parameters that a script's loop throws away": {
+            "p[key] = p[key] - rate": "new = p[key] - rate",
+            "def train(": "def plot(",
+            DRIVER: "X, Y = load()\np = initialise(3, 4, 1)\nfor i in range(20):\n"
+            "    A2, cache = forward(X, p)\n"
+            "    p = update(p, backward(X, Y, A2, cache, p, 0), 0.1)",
+        },
         "a bias for each feature": {"zeros((n_h, 1))": "zeros((n_x, 1))"},
         "a flat bias beside columns": {"zeros((n_h, 1))": "zeros(n_h)"},
         "no sigmoid under a cross-entropy": {

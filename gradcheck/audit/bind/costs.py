@@ -167,6 +167,7 @@ def _seeds(
         tag, value = probe.site(event).tag, event.value
         if not tag or event.site in tried or value.size not in (1, n, m, n * m, m * m, n * m * m):
             continue
+        labelled = place(event) not in known or place(event) in probe.on_labels
         if logarithmic:
             fits = tag == "log" and (
                 place(event) not in known
@@ -174,13 +175,12 @@ def _seeds(
                 or role(probe.site(event).function or "") == "cost"
             )
         elif tag in ("square", "product") and (squares.has(value) | squares.has(value**2)).all():
-            labelled = place(event) not in known or place(event) in probe.on_labels
             fits = labelled and bool(value.any()) and (tag == "square" or value.size == 1)
         else:  # a square of something else, unless it is the square of a gradient
             in_cost = value.size == n and _COST_FUNCTION.search(probe.site(event).function or "")
             sizes = {1, *(each.size for each in probe.values)}
-            shaped = bool(in_cost) or value.size not in sizes
-            fits = tag == "square" and shaped and place(event) in probe.on_labels
+            shaped = value.size not in sizes and place(event) in probe.on_labels
+            fits = tag == "square" and (shaped or bool(in_cost and labelled and value.any()))
         if fits and len(tried) < 12:
             tried.add(event.site)
             yield event

@@ -33,6 +33,7 @@ class Draft:
     after: Sequence[ast.stmt] = ()
     within: tuple["Draft", ...] = ()
     goal: ast.FunctionDef | None = None  # the function that was lifted, or composed around
+    repeats: bool = False  # the block is the body of a loop
 
 
 def drafts(
@@ -148,7 +149,7 @@ def _scripted(outline: Outline, outer: Draft) -> Iterator[Draft]:
                 first = [_assignment(node.target, started.value)]
             name = outer.name or "the training loop"
             body = replace(here, name=name, before=[*here.before, *first], block=node.body)
-            yield body
+            yield (body := replace(body, repeats=True))
             inner = replace(body, block=list(flattened(node.body)), within=(*outer.within, body))
             yield from _scripted(outline, inner)
         else:
@@ -179,6 +180,7 @@ def _calls(outline: Outline, here: Draft, node: ast.stmt) -> Iterator[Draft]:
             here,
             name=callee(call),
             origin="call",
+            repeats=False,
             before=[*here.before, *hoisted],
             block=[ast.copy_location(step, node)],
         )

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from gradcheck.audit.bind.chain import OWN, Block, Chain, Index, Layer, recognise
 from gradcheck.audit.bind.forgotten import is_bias, is_forgotten
+from gradcheck.audit.bind.handout import is_along
+from gradcheck.audit.bind.outline import is_update
 from gradcheck.audit.bind.output import Output, OutputFinder
 from gradcheck.audit.bind.probe import Probe, drawn
 from gradcheck.audit.bind.runner import Runner
@@ -45,6 +47,8 @@ def wire(runner: Runner, seed: int) -> Wiring | Miss:
         if found and endless and (found.gradients or _stores(found)):
             return replace(found, moves=True)  # it is a training loop, which learns nothing
         outermost = watched.site == next(iter(survey.rounds))
+        if found and outermost and not survey.error and _discards_its_step(found):
+            return replace(found, moves=True)
         fallback = found if found and outermost and not survey.error else fallback
     if fallback and fallback.gradients:
         return fallback
@@ -56,6 +60,19 @@ def _stores(wiring: Wiring) -> bool:
     probe = wiring.probe
     stored = {e.value.tobytes() for e in probe.trial.events if probe.site(e).kind == "store"}
     return all(value.tobytes() in stored for value in probe.values)
+
+
+def _discards_its_step(wiring: Wiring) -> bool:
+    """Tell whether the author's outermost loop works out new parameters, and keeps the old."""
+    probe, draft = wiring.probe, wiring.runner.plan.draft
+    if not (draft.repeats and wiring.met and wiring.gradients) or draft.within:
+        return False
+    updates = [event.value for event in probe.trial.events if is_update(probe.site(event).node)]
+    for value, G in zip(probe.values, wiring.gradients.read(probe.trial), strict=True):
+        steps = ((new - value).ravel() for new in updates if new.shape == value.shape == G.shape)
+        if not any(step.any() and is_along(G.ravel(), step) for step in steps):
+            return False
+    return True
 
 
 def _all_move(wiring: Wiring) -> bool:

@@ -147,9 +147,10 @@ def _name(site: Site, event: Event) -> str:
     return label((last_name(node), *path))
 
 
-def _along(offer: _Offer, direction: Array) -> bool:
-    G = offer.value.ravel()
-    return bool(abs(G @ direction) > (1 - 1e-11) * np.linalg.norm(G) * np.linalg.norm(direction))
+def is_along(G: Array, direction: Array) -> bool:
+    """Tell whether one array is a multiple of another."""
+    overlap = abs(np.vdot(G, direction))
+    return bool(overlap > (1 - 1e-11) * np.linalg.norm(G) * np.linalg.norm(direction))
 
 
 def _signed_alike(probe: Probe, position: int, offers: list[_Offer]) -> list[_Offer]:
@@ -190,13 +191,13 @@ def _behind(step: Array, offers: list[_Offer], name: str) -> list[_Offer]:
             or [o for o in offers if role(o.name) == "grads"]
             or offers
         )
-    found = [offer for offer in offers if _along(offer, step)]
+    found = [offer for offer in offers if is_along(offer.value, step)]
     if step.size > 1 and (not found or _is_adaptive(step)):
         clear = abs(step) > 1e-9 * abs(step).max()
         signs = [np.sign(offer.value.ravel() * step)[clear] for offer in offers]
         signed = [o for o, s in zip(offers, signs, strict=True) if abs(s.sum()) == len(s)]
         own = [offer for offer in signed if _belongs(offer.name, name)] or signed * (step.size > 3)
         if first := next((offer for offer in own if offer.handed), next(iter(own), None)):
-            found = [offer for offer in signed if _along(offer, first.value.ravel())]
+            found = [offer for offer in signed if is_along(offer.value, first.value)]
     handed = [offer for offer in found if offer.handed]
     return [offer for offer in handed if _belongs(offer.name, name)] or handed or found
