@@ -14,6 +14,7 @@ from gradcheck.audit.result import Finding
 _NETWORK_CODE = re.compile(r"\bdot\(|matmul\(|\w @ ?\w|\w@\w")
 _EXERCISE = re.compile(r"(?i)forward|backward|propagate|cost_?function")
 _MARKER = re.compile(r"(?i)your code (starts )?here|start code here|todo")
+_STEP = re.compile(r"(?i)update|step|optimi|descen|back|train|minimi")
 _SCAFFOLD = re.compile(r"zeros(_like)?|(re)?shape|len|size|append|concatenate|hstack|array")
 
 
@@ -45,6 +46,22 @@ def unwritten(program: Program) -> Iterator[Finding]:
             yield located(finding, each.source, at, each.name)
 
 
+def untrained(program: Program) -> Iterator[Finding]:
+    """Yield each template of a training function that has no update in it yet."""
+    for each in (d for name in ("train", "fit") for d in program.outline.definitions.get(name, ())):
+        facts = program.outline.facts(each.node)
+        steps = facts.updates or any(_STEP.search(callee(call)) for call in facts.calls)
+        waits = [n.lineno for n in ast.walk(each.node) if isinstance(n, ast.Pass)]
+        if waits and _is_marked(each) and not steps:
+            finding = Finding("unfilled", "error", f"`{each.name}` has not been filled in")
+            yield located(finding, each.source, min(waits), each.name)
+
+
+def _is_marked(function: Definition) -> bool:
+    lines = function.source.lines[function.node.lineno - 1 : function.node.end_lineno]
+    return any(_MARKER.search(line.text) for line in lines)
+
+
 def _blank(function: Definition) -> int | None:
     """Return the line where a template waits for code. Its markers stay when it is filled in."""
     node = function.node
@@ -57,8 +74,7 @@ def _blank(function: Definition) -> int | None:
     blanks = [v.lineno for v in values if isinstance(v, ast.Constant) and v.value is None]
     idle = any(isinstance(n, ast.Pass | ast.Raise) for n in inside)
     zeros = any(isinstance(v, ast.Call) and callee(v) == "zeros" for v in values)
-    lines = function.source.lines[node.lineno - 1 : node.end_lineno]
-    marked = any(_MARKER.search(line.text) for line in lines)
+    marked = _is_marked(function)
     if (
         len(blanks) > 1
         or (idle and zeros)

@@ -91,6 +91,12 @@ RIGHT = {
     },
     "functions": {
         "a penalty and dropout in functions of their own": SEPARATE_OPTIONS,
+        "a penalty that is added on the way out": {
+            "    cost += lambd": "    total = cost + lambd",
+            "return cost": "return total",
+            "cost = compute_cost(": "worth(",
+            "compute_cost": "worth",
+        },
         "a fixed number of features": {"randn(n_h, n_x)": "randn(n_h, 784)"},
         "an epoch's mean of means": {
             "A2, cache = f": "total = 0\n        for _ in [0]:\n         A2, cache = f",
@@ -163,6 +169,17 @@ RIGHT = {
         },
         "an update by name": {"self.c -=": "self.c = getattr(self, 'c') -"},
     },
+    "layers": {
+        "an accuracy that is returned, and made from the cost": {
+            "print(epoch, loss(out, y))": "pass\n        cost = loss(out, y)",
+            "range(5000)": "range(1)",
+            "layer.step(lr)": "layer.step(lr)\n    return 100 * (1 - cost)",
+        },
+        "terms of a cost whose mean is printed": {
+            "print(epoch, loss(out, y))": "cost = (out - y) ** 2 / y.size\n"
+            "            print(np.average(cost))"
+        },
+    },
     "inline": {
         "one step written out": WALK_THROUGH,
         "sizes that are asked for, in another language": ASKED,
@@ -210,6 +227,11 @@ WRONG = {
             "    A2, cache = forward(X, p)\n"
             "    p = update(p, backward(X, Y, A2, cache, p, 0), 0.1)",
         },
+        "a training function that is still a template": {
+            "        p = update(p, grads, rate)": "        # TODO: your code here\n        pass",
+            "grads = backward(": "grads = slopes(",
+            "def backward(": "def slopes(",
+        },
         "a bias for each feature": {"zeros((n_h, 1))": "zeros((n_x, 1))"},
         "a flat bias beside columns": {"zeros((n_h, 1))": "zeros(n_h)"},
         "no sigmoid under a cross-entropy": {
@@ -243,6 +265,12 @@ WRONG = {
             "        for at in range(0, len(X), batch_size):\n"
             "            self.learn(X[at : at + batch_size], y[at : at + batch_size])\n\n"
             "    def learn(",
+        },
+        "an option of a network that a function builds": {
+            "sizes, lr=0.001):": "sizes, lr=0.001, dropout_rate=0):\n        self.p = dropout_rate",
+            "return softmax(": "self.h += self.p * self.h**2\n        return softmax(",
+            "net = Net([8, 5, 3])\n" + LOOP: "def run(X, y):\n    net = Net([8, 5, 3])\n"
+            "    for epoch in range(9):\n        net.learn(X, y)\nrun(features, labels)",
         },
         "no mask, with the label first": LABEL_FIRST | NO_MASK,
         "a wrong slope that is passed in": PASSED_IN | {"1 - a**2": "1 - a"},

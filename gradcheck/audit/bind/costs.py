@@ -206,27 +206,39 @@ def _chosen(
         return (returned[-1].event, (1.0, 1 / returned[-1].event.value.size)) if returned else None
     named = [each for each in scalars if _is_called_cost(each.site)]
     stated = [each for each in scalars if each.site.kind != "part"]
+    terms = [each for each in kept if each.event.value.size > 1 and _is_called_cost(each.site)]
+    if terms and not stated and not rooted:  # what is only printed says less than what has the name
+        shown = abs(scalars[-1].change / terms[-1].change)
+        return terms[-1].event, (1.0, 1 / terms[-1].event.value.size, shown)
     cost = (named or returned or stated or scalars)[-1]
     if place(cost.event) not in in_step:  # an epoch's average says less than the step's own cost
-        own = (
-            each for each in named if place(each.event) in in_step and _in_proportion(each, cost)
-        )
+        alike = (e for e in named if e.change * cost.change > 0 and _in_proportion(e, cost))
+        own = (each for each in alike if place(each.event) in in_step)
         cost = [cost, *own][-1]
-    for each in returned:  # a sum of logarithms gets its minus on the way out
-        if each.site.function == cost.site.function and each.change * cost.change < 0:
-            cost = each
+    for each in returned:
+        cost = each if _completes(each, cost) else cost
     if rooted and not (named or returned):
         return cost.event, ()
     others = (cost, *returned[:1], scalars[-1], *stated[-1:])
     return cost.event, tuple({abs(other.change / cost.change): None for other in others})
 
 
+def _completes(result: _Moved, cost: _Moved) -> bool:
+    """Tell whether a function gives its cost a minus, or adds a penalty, on the way out."""
+    if (
+        result.site.function != cost.site.function
+        or result.site.node.lineno <= cost.site.node.lineno
+    ):
+        return False
+    if _in_proportion(result, cost):
+        return result.change * cost.change < 0
+    return math.isclose(result.change, cost.change, rel_tol=1e-6)
+
+
 def _in_proportion(one: _Moved, other: _Moved) -> bool:
-    """Tell whether one figure is a positive multiple of the other."""
-    factor = one.change / other.change
-    return factor > 0 and math.isclose(
-        one.event.value.item(), factor * other.event.value.item(), rel_tol=1e-6
-    )
+    """Tell whether one figure is a multiple of the other."""
+    scaled = other.event.value.item() * one.change / other.change
+    return math.isclose(one.event.value.item(), scaled, rel_tol=1e-6)
 
 
 def _is_called_cost(site: Site) -> bool:

@@ -4,9 +4,8 @@ The hooks are the `_gc_*` names that `monitor.Monitor` supplies. The author's tr
 """
 
 import ast
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeVar, cast
 
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.load import Source
@@ -146,13 +145,19 @@ def _giving_up(function: ast.FunctionDef) -> ast.FunctionDef:
     return function
 
 
+class Guide(Protocol):
+    """What the instrumenter needs to know of the whole program."""
+
+    def is_class(self, name: str) -> bool: ...
+
+    def loads(self, function: ast.FunctionDef) -> bool: ...
+
+
 class Instrumenter:
     """Instruments the statements of one source, and appends their sites to `sites`."""
 
-    def __init__(
-        self, source: Source, sites: list[Site], loads: Callable[[ast.FunctionDef], bool]
-    ) -> None:
-        self.source, self.sites, self.loads = source, sites, loads
+    def __init__(self, source: Source, sites: list[Site], guide: Guide) -> None:
+        self.source, self.sites, self.guide = source, sites, guide
         self.function: str | None = None
         self.statement: ast.stmt | None = None
         self.generator = self.guarding = False
@@ -213,7 +218,7 @@ class Instrumenter:
             new.args = [_call("number", node, new.args[0])]
         if kind is ast.BinOp and self.source.python2 and isinstance(node.op, ast.Div):
             new = _call("quotient", node, new.left, new.right)
-        if kind is ast.Call and self.function is None:
+        if kind is ast.Call and (self.function is None or self.guide.is_class(callee(node))):
             new.func = _hook("call", node, self._site(node, "call"), new.func)
         hook = "draw" if found == "draw" else "value"
         return _hook(hook, node, self._site(node, "part", found), new)
@@ -228,7 +233,7 @@ class Instrumenter:
             ) and any(isinstance(n, ast.Yield | ast.YieldFrom) for n in ast.walk(node))
             function = self._copy(node)
             self.function, self.generator = outer
-            return [_giving_up(function) if self.loads(node) else function]
+            return [_giving_up(function) if self.guide.loads(node) else function]
         if isinstance(node, ast.For | ast.While) and not self.generator:
             return [self._loop(node)]
         if self.function is None and isinstance(node, ast.Return | ast.Global):

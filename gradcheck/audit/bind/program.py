@@ -81,9 +81,7 @@ class Program:
     def code(self, source: Source, node: ast.stmt) -> CodeType:
         """Return a statement, instrumented and compiled."""
         if node not in self._code:
-            tree = ast.Module(
-                Instrumenter(source, self.sites, self.outline.loads).block([node]), []
-            )
+            tree = ast.Module(Instrumenter(source, self.sites, self.outline).block([node]), [])
             self._code[node] = compile(tree, f"<{source.file}>", "exec", dont_inherit=True)
         return self._edited(source, node, self._code[node]) if self._edited else self._code[node]
 

@@ -57,7 +57,7 @@ class _Rewriter(Instrumenter):
     """Instruments edited statements, and gives every site the number that it had."""
 
     def __init__(self, bench: "Bench", source: Source, numbers: dict[object, int]) -> None:
-        super().__init__(source, bench.program.sites, bench.program.outline.loads)
+        super().__init__(source, bench.program.sites, bench.program.outline)
         self.bench, self.numbers = bench, numbers
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
