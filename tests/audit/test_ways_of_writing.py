@@ -175,6 +175,12 @@ RIGHT = {
             "range(5000)": "range(1)",
             "layer.step(lr)": "layer.step(lr)\n    return 100 * (1 - cost)",
         },
+        "target minus output, stored and added, with no factor": {
+            "2 * (out - y) / out.size": "(y - out) / len(y)",
+            "-= lr": "+= lr",
+            "np.sin(x[:, :2])": "np.sin(x[:, :1])",
+            "Dense(6, 2)": "Dense(6, 1)",
+        },
         "terms of a cost whose mean is printed": {
             "print(epoch, loss(out, y))": "cost = (out - y) ** 2 / y.size\n"
             "            print(np.average(cost))"

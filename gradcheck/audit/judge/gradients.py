@@ -221,6 +221,8 @@ def _handed(
 
     if among(factor, own.scales):
         return ()
+    if step and step.verdict and given.fit.factor < 0 and not own.maximised:
+        return ()  # they point downhill and are added, so they are steps and no gradients
     if step and step.verdict:
         rate = abs(step.fit.factor) / factor
         whole = any(among(abs(step.fit.factor) / scale, network.constants) for scale in own.scales)
