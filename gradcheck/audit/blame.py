@@ -116,7 +116,7 @@ def _is_set_elsewhere(program: Program, error: Exception) -> bool:
     inside = passed_through(error)[-1][0].f_locals
     if "self" in inside and "NoneType" in str(error):
         return True
-    nodes = (node for tree in program.outline.trees.values() for node in ast.walk(tree))
+    nodes = program.outline.nodes()
     stored = {n.attr for n in nodes if isinstance(n, ast.Attribute) and type(n.ctx) is ast.Store}
     return getattr(error, "name", None) in stored
 

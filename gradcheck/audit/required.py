@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from gradcheck.audit.bind.chain import OWN
 from gradcheck.audit.bind.discover import executed
-from gradcheck.audit.bind.outline import DEFINITIONS
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.judge.network import Judgement
 from gradcheck.audit.result import Finding
@@ -74,9 +73,7 @@ def _said(name: str) -> str:
 def _run(wiring: Wiring) -> list[ast.AST]:
     """Return the statements of the step, and the functions that its set-up and it may call."""
     plan, outline = wiring.runner.plan, wiring.runner.program.outline
-    script = [
-        node for node in (*plan.setup, *plan.draft.block) if not isinstance(node, DEFINITIONS)
-    ]
+    script = plan.script
     return [*script, *dict.fromkeys(d.node for node in script for d in outline.reach(node))]
 
 

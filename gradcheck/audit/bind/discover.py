@@ -140,8 +140,8 @@ def _but_for_numbers(plan: Plan, other: Plan) -> bool:
 def _habits(program: Program, plan: Plan) -> set[str]:
     """Return what a plan calls and the words that it passes: what could make it another network."""
     outline = program.outline
-    nodes = [n for n in (*plan.setup, *plan.draft.block) if not isinstance(n, DEFINITIONS)]
-    calls = [c for n in nodes for c in outline.facts(n).calls if callee(c) in outline.definitions]
+    made = (call for node in plan.script for call in outline.facts(node).calls)
+    calls = [call for call in made if callee(call) in outline.definitions]
     given = [a for call in calls for a in (*call.args, *(k.value for k in call.keywords))]
     words = {a.value for a in given if isinstance(a, ast.Constant) and isinstance(a.value, str)}
     passed = {last_name(argument) for argument in given} & outline.definitions.keys()

@@ -3,7 +3,6 @@
 Each check returns the run that shows the crash, which no choice of ours can have caused.
 """
 
-import ast
 import itertools
 import re
 from dataclasses import replace
@@ -95,10 +94,9 @@ def _shapes(survey: Survey, m: int) -> set[tuple[int, ...]]:
 def _ignores_width(wiring: Wiring) -> bool:
     """Tell whether an initialiser takes the number of features, and never reads it."""
     plan, outline = wiring.runner.plan, wiring.runner.program.outline
-    run = (n for n in (*plan.setup, *plan.draft.block) if not hasattr(n, "name"))
     return any(
-        not any(getattr(node, "id", None) == name for node in ast.walk(definition.node))
-        for statement in run
+        not definition.mentions(name)
+        for statement in plan.script
         for definition in outline.reach(statement)
         for name in definition.parameters
         if role(name) == "n_x"

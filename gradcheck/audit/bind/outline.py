@@ -63,6 +63,10 @@ class Definition:
         static = any(last_name(node) == "staticmethod" for node in self.node.decorator_list)
         return names[1:] if self.owner and not static else names
 
+    def mentions(self, name: str) -> bool:
+        """Tell whether its body uses a variable."""
+        return any(getattr(node, "id", None) == name for node in ast.walk(self.node))
+
 
 def root(node: ast.AST) -> str | None:
     """Return `net` for `net.layers[0].W`."""
@@ -134,6 +138,10 @@ class Outline:
     def statements(self, source: Source) -> list[ast.stmt]:
         """Return the top-level statements of a source, as a script runs them."""
         return list(flattened(self.trees[source.file].body))
+
+    def nodes(self) -> Iterator[ast.AST]:
+        """Yield every node of every source."""
+        return (node for tree in self.trees.values() for node in ast.walk(tree))
 
     def facts(self, node: ast.AST) -> Facts:
         """Return the facts of a statement. A function reads and touches only its globals."""
@@ -241,7 +249,7 @@ class Outline:
     @cached_property
     def assigned(self) -> set[str]:
         """Every name that is assigned anywhere."""
-        names = (node for tree in self.trees.values() for node in ast.walk(tree))
+        names = self.nodes()
         return {n.id for n in names if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
 
     def closure(self, *nodes: ast.AST) -> Facts:

@@ -34,6 +34,11 @@ class Plan:
     named: bool = True
     epilogue: Sequence[ast.stmt] = ()  # where the author asks for the cost only after training
 
+    @property
+    def script(self) -> list[ast.stmt]:
+        """The set-up and the block, without their definitions."""
+        return [n for n in (*self.setup, *self.draft.block) if not isinstance(n, DEFINITIONS)]
+
 
 def plans(program: Program, draft: Draft) -> Iterator[Plan]:
     """Yield a plan for each likely choice of the variables that hold the data."""

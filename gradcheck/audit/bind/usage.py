@@ -44,7 +44,7 @@ class Usage:
     def _passed_on(self) -> dict[str, set[str]]:
         """The arguments and variables that each name is handed to as it is."""
         found: dict[str, set[str]] = {}
-        for node in (n for tree in self.outline.trees.values() for n in ast.walk(tree)):
+        for node in self.outline.nodes():
             pairs: Iterable[tuple[str, ast.expr]] = ()
             if isinstance(node, ast.Call):
                 pairs = zip(self.outline.signature(node), node.args, strict=False)
@@ -78,9 +78,8 @@ class Usage:
 
     @cached_property
     def _roles(self) -> dict[str, Role]:
-        trees = self.outline.trees.values()
-        nodes = [node for tree in trees for node in ast.walk(tree)]
-        facts = [self.outline.facts(tree) for tree in trees]
+        nodes = list(self.outline.nodes())
+        facts = [self.outline.facts(tree) for tree in self.outline.trees.values()]
         found: dict[str, Role] = {
             **{n: "rate" for fact in facts for update in fact.updates for n in _factors(update)},
             **{n: "epochs" for node in nodes for n in _laps(node) if self.outline.trains(node)},

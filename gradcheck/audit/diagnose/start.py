@@ -35,7 +35,7 @@ class Symmetry:
         weights = [s.value for s in wiring.probe.lap.slots if s.value.squeeze().ndim == 2]
         self.shapes = {W.shape for W in weights if W.min() == W.max()} or {W.shape for W in weights}
         plan, outline = bench.plan, bench.program.outline
-        run = [node for node in (*plan.setup, *plan.draft.block) if not hasattr(node, "name")]
+        run = plan.script
         within = {*run, *(each.node for node in run for each in outline.reach(node))}
         in_step = {bench.program.sites[site].statement for site in wiring.probe.trial.visits}
         names = {

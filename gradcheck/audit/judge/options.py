@@ -32,11 +32,11 @@ def ignored_option(base: Wiring, other: Wiring, key: str) -> Finding | None:
         return None  # a variable of the script, which nothing was offered
     message = f"`{name}` is accepted, but changing it changes neither the cost nor the step"
     finding = Finding("ignored-option", "error", message, "backward")
-    if not any(getattr(node, "id", None) == name for node in ast.walk(takers[0].node)):
+    if not takers[0].mentions(name):
         return finding
     # Arithmetic on it that did not run is waiting for some other switch.
     ran = executed(other)
-    for node in (n for tree in outline.trees.values() for n in ast.walk(tree)):
+    for node in outline.nodes():
         if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare) and node not in ran:
             operands = ast.iter_child_nodes(node)
             if any(role(last_name(operand)) == key for operand in operands):

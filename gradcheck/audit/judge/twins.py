@@ -4,7 +4,6 @@ import ast
 import re
 
 from gradcheck.audit.bind.instrument import callee
-from gradcheck.audit.bind.outline import DEFINITIONS
 from gradcheck.audit.bind.wiring import Wiring
 
 _RANDOM, _CONSTANT = re.compile("rand|normal|uniform|gauss"), re.compile("^(zeros|ones|full)")
@@ -17,8 +16,7 @@ def has_random_twin(wiring: Wiring) -> bool:
     def calls(node: ast.AST, names: re.Pattern[str]) -> bool:
         return any(names.search(callee(call)) for call in outline.facts(node).calls)
 
-    script = (n for n in (*plan.setup, *plan.draft.block) if not isinstance(n, DEFINITIONS))
-    reached = {d.node for node in script for d in outline.reach(node)}
+    reached = {d.node for node in plan.script for d in outline.reach(node)}
     constant = {node for node in reached if calls(node, _CONSTANT)}
     named = any(re.search("(?i)zero|const", getattr(node, "name", "")) for node in constant)
     functions = (d.node for same in outline.definitions.values() for d in same)

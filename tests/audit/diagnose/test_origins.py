@@ -2,9 +2,7 @@
 
 import pytest
 
-from gradcheck.audit.examine import evidence
-from gradcheck.audit.load import read
-from gradcheck.audit.settings import Settings
+from tests.audit.diagnose.findings import first, line_of
 
 DEEP = """\
 import numpy as np
@@ -145,15 +143,6 @@ MENDED = {
     "rows counted": (DEEP, "dZ.shape[1]", "len(dZ)"),
     "unused count": (DEEP, " / m\n", "\n"),
 }
-
-
-def first(text):
-    found = evidence(read("net.py", content=text), Settings()).audit.findings
-    return next(finding for finding in found if finding.severity == "error")
-
-
-def line_of(text, part):
-    return text[: text.index(part)].count("\n") + 1
 
 
 @pytest.mark.parametrize(("text", "right", "wrong"), MENDED.values(), ids=MENDED)

@@ -1,9 +1,7 @@
 import pytest
 
 from gradcheck.audit.diagnose import faults, repair
-from gradcheck.audit.examine import evidence
-from gradcheck.audit.load import read
-from gradcheck.audit.settings import Settings
+from tests.audit.diagnose.findings import first, line_of
 
 NET = """\
 import numpy as np
@@ -108,15 +106,6 @@ FAULTS = {
     "entry slope": (ENTRIES, "total * h[j] * (1 - h[j])", "total * h[j] * (1 + h[j])"),
     "entry update": (ENTRIES, "d1[j] * x[i]", "d1[j] * h[i]"),
 }
-
-
-def first(text):
-    found = evidence(read("net.py", content=text), Settings()).audit.findings
-    return next(finding for finding in found if finding.severity == "error")
-
-
-def line_of(text, part):
-    return text[: text.index(part)].count("\n") + 1
 
 
 @pytest.mark.parametrize(("text", "right", "wrong"), FAULTS.values(), ids=FAULTS)
