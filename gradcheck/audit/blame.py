@@ -57,7 +57,7 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
     program, draft, supply = miss.runner.program, miss.runner.plan.draft, miss.survey.supply
     stack, text, ours = frames(program, error), str(error), draft.origin == "composed"
     assert supply is not None
-    if not stack or isinstance(error, ImportError | OSError):
+    if lost.hurried or not stack or isinstance(error, ImportError | OSError):
         return False
     if type(error) is NameError:
         # Code cut from a notebook often leaves behind its imports, or the cell that set `m`.
@@ -116,7 +116,7 @@ def _is_set_elsewhere(program: Program, error: Exception) -> bool:
     inside = passed_through(error)[-1][0].f_locals
     if "self" in inside and "NoneType" in str(error):
         return True
-    nodes = program.outline.nodes()
+    nodes = program.outline.nodes
     stored = {n.attr for n in nodes if isinstance(n, ast.Attribute) and type(n.ctx) is ast.Store}
     return getattr(error, "name", None) in stored
 

@@ -25,6 +25,8 @@ from gradcheck.audit.settings import Settings
 from gradcheck.audit.store import encode
 from gradcheck.verdict import Verdict, worst
 
+_FOR_WIRING = 0.6  # of the time limit
+
 
 def examine(submission: Submission, settings: Settings) -> Any:
     """Return the evidence on a submission, as JSON data."""
@@ -51,7 +53,8 @@ def _audited(
     """Return the audit before diagnosis, its claims, and each failure with its network's index."""
     failures: dict[Failure, int | None] = {}
     submission = program.submission
-    found = Discovery(program) if settings.adapter else discover(program, settings.seed)
+    seconds = _FOR_WIRING * settings.limits.seconds
+    found = Discovery(program) if settings.adapter else discover(program, settings.seed, seconds)
     if settings.adapter:
         paths, stopped = adapter.judged(program, settings)
     else:

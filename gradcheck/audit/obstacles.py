@@ -64,6 +64,8 @@ def _matters(found: Discovery, lost: Lost, obstacle: Obstacle) -> bool:
     finding, first, covered = obstacle.finding, lost.misses[0], found.covered()
     draft = first.runner.plan.draft
     unrun = [n for n in found.program.outline.closure(*draft.block).products if n not in covered]
+    if lost.hurried:
+        return _is_backward(unrun)
     if finding.severity != "error":
         return (
             draft.origin != "composed" and not first.idle and len(unrun) > 1 and _is_backward(unrun)

@@ -1,4 +1,4 @@
-"""Audit a small network of our own, so that a server's children inherit what that prepares.
+"""Audit two small networks of our own, so that a server's children inherit what that prepares.
 
 Compiled patterns, NumPy's lazy imports and specialised bytecode are a fifth of a cold audit.
 """
@@ -36,8 +36,32 @@ def train(X, Y, learning_rate=0.1):
             parameters[key] -= learning_rate * grads["d" + key]
     return parameters
 """
+_CRASHING = """
+import numpy as np
+from data import load
+
+class Dense:
+    def __init__(self, n_in, n_out):
+        self.W = np.random.randn(n_in, n_out)
+
+    def forward(self, x):
+        self.x = x
+        return x.dot(self.W)
+
+    def backward(self, error, rate):
+        self.W -= rate * self.x.T.dot(error)
+        return error.dot(self.W)
+
+X, y = load()
+layers = [Dense(4, 5), Dense(5, 3)]
+for epoch in xrange(100):
+    output = layers[1].forward(layers[0].forward(X))
+    layers[0].backward(layers[1].backward(output - y, 0.1), 0.1)
+    print "loss", ((output - y) ** 2).mean()
+"""
 
 
 def warm_up() -> None:
     """Take every stage of an audit once."""
-    examine(read("warming.py", content=_FAULTY), Settings(hints="cause"))
+    for text in (_FAULTY, _CRASHING):
+        examine(read("warming.py", content=text), Settings(hints="cause"))

@@ -7,6 +7,7 @@ with the same kind of output. Padded layers are the identity, and padded units f
 
 from contextlib import suppress
 from functools import cache
+from operator import le
 from typing import Any, NamedTuple
 
 import jax
@@ -19,7 +20,7 @@ from gradcheck.textbook import Model
 
 # Every activation of refnn's but the straight ones. These must share no code with refnn's.
 _CURVES = {"sigmoid": lax.logistic, "tanh": lax.tanh, "tan": lax.tan}
-_SMALL = 16  # widths and batch sizes up to this share a program
+_ROOMS = ((16, 16, 16), (1024, 32, 32))  # the networks that fit one of these share a program
 _SMALL_DEPTH = 8
 # Compiling takes longer than all the runs together, so the optimiser is switched off.
 _UNOPTIMISED = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
@@ -95,8 +96,8 @@ def _padded(
     if [n_prev for _, n_prev in shapes] != sizes[:-1] or np.shape(Y) != (sizes[-1], m):
         msg = f"weights of shapes {shapes} do not lead from X {X.shape} to Y {np.shape(Y)}"
         raise ValueError(msg)
-    inputs, width, batch = _bucket(n_x), _bucket(max(sizes[1:])), _bucket(m)
-    later = max(L, _SMALL_DEPTH if width <= 4 * _SMALL else 2) - 1
+    inputs, width, batch = _room(n_x, max(sizes[1:]), m)
+    later = max(L, _SMALL_DEPTH if width <= 64 else 2) - 1
     weights = _Weights(
         _grown(params["W1"], width, inputs),
         np.zeros((width, 1)),
@@ -131,9 +132,10 @@ def _encoded(name: str, leak: float) -> tuple[int, float]:
     return 0, leaks[name]
 
 
-def _bucket(n: int) -> int:
-    """Round up to a power of two."""
-    return max(_SMALL, 1 << (n - 1).bit_length())
+def _room(*sizes: int) -> list[int]:
+    """Round the inputs, the width and the batch up to a shared size, or else to powers of two."""
+    shared = next((room for room in _ROOMS if all(map(le, sizes, room))), _ROOMS[0])
+    return [max(least, 1 << (n - 1).bit_length()) for n, least in zip(sizes, shared, strict=True)]
 
 
 def _grown(array: Array, rows: int, columns: int) -> Array:

@@ -8,6 +8,7 @@ loss, and only the right loss leaves no residual.
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fractions import Fraction
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ _TERMS = (  # simplest explanation first
     [_LOSS, _WEIGHTS, _GUARD_YES, _GUARD_NO],
     [_LOSS, _WEIGHTS, _BIASES, _GUARD_YES, _GUARD_NO],
 )
+# Further probes, and what to fit then. Two spare values that agree to 14 digits are no chance.
+_ROUNDS = ((3, _TERMS[:1]), (2, _TERMS[1:3]), (3, _TERMS))
 _LARGEST_EPSILON = 2e-3
 
 
@@ -67,23 +70,27 @@ def fit_cost(
     The cost may be rounded, float32, clipped, or have an epsilon in its logarithms. A cost with the
     wrong sign fits with a negative scale.
     """
-    model = Model(activations, leak=leak)
-    probes = list(_probes(case))
+    probes, model = _probes(case), Model(activations, leak=leak)
+    tried: list[tuple[Params, Array]] = []
+    J = np.empty(0)
     with np.errstate(all="ignore"):
-        try:
-            costs = [their_cost(copied(params), X.copy(), case.Y.copy()) for params, X in probes]
-            J = np.array([np.asarray(value, dtype=float).item() for value in costs])
-            tables = _tables(model, probes, case.Y, masks)
-        except Exception:  # noqa: BLE001 - a probe is rejected, or the cost is not one number
-            return None
-        if not np.isfinite(J).all() or np.ptp(J) == 0:
-            return None
-        model = replace(model, coarseness=_coarseness(J))
-        for terms in _TERMS:
-            fits = (_fit(replace(model, loss=k), T, terms, J) for k, T in tables.items())
-            if found := [fit for fit in fits if fit is not None]:
-                # On two softmax units the cross-entropies differ only by a factor of 2.
-                return min(found, key=lambda fit: fit.scale not in (1, case.m))
+        for count, explanations in _ROUNDS:
+            more = list(islice(probes, count))
+            try:
+                costs = [their_cost(copied(params), X.copy(), case.Y.copy()) for params, X in more]
+                J = np.append(J, [np.asarray(value, dtype=float).item() for value in costs])
+                tables = _tables(model, tried := tried + more, case.Y, masks)
+            except Exception:  # noqa: BLE001 - a probe is rejected, or the cost is not one number
+                return None
+            if not np.isfinite(J).all() or np.ptp(J) == 0:
+                return None
+            model = replace(model, coarseness=_coarseness(J))
+            exact = not model.coarseness or len(J) == len(_PROBES)
+            for terms in explanations if exact else ():
+                fits = (_fit(replace(model, loss=k), T, terms, J) for k, T in tables.items())
+                if found := [fit for fit in fits if fit is not None]:
+                    # On two softmax units the cross-entropies differ only by a factor of 2.
+                    return min(found, key=lambda fit: fit.scale not in (1, case.m))
     return None
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -20,6 +21,7 @@ from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.subject import Array, Masks, Params, Sizes, Subject
 
 _RANDOM = frozenset(("rand", "random", "binomial", "uniform", "random_sample", "randn", "normal"))
+_KEPT = 8  # runs, since the judge comes back to its first case
 CostFunction = Callable[[Params, Array, Array], Any]
 
 
@@ -73,7 +75,7 @@ class Translator:
     """Calls a wired step in the course's notation, or in the author's where that does not fit."""
 
     wiring: Wiring
-    _last: tuple[object, Trial] | None = None
+    _recent: deque[tuple[object, Trial]] = field(default_factory=lambda: deque(maxlen=_KEPT))
 
     @cached_property
     def ends(self) -> list[int]:
@@ -142,13 +144,15 @@ class Translator:
     def _observe(self, params: Params, X: Array, Y: Array, site: int | None = None) -> Trial:
         """Return the step on these values. If only `site` is wanted, it may end there."""
         key = (X.tobytes(), Y.tobytes(), *(np.asarray(v).tobytes() for v in params.values()))
-        if self._last is not None and self._last[0] == key:
-            return self._last[1]
+        for known, trial in self._recent:
+            if known == key:
+                return trial
         once = site is not None and self.wiring.probe.trial.visits[site] == 1
-        if once and X.shape[1] <= self.wiring.batch[0].shape[1]:
+        # The first values asked about are the case's own, and all will be wanted of those.
+        if once and self._recent and X.shape[1] <= self.wiring.batch[0].shape[1]:
             return self.run(params, X, Y, watch={site}, until=site)
-        self._last = key, self.run(params, X, Y, watch=self._watched)
-        return self._last[1]
+        self._recent.appendleft((key, trial := self.run(params, X, Y, watch=self._watched)))
+        return trial
 
     @cached_property
     def _watched(self) -> set[int]:

@@ -5,7 +5,7 @@ entry of W @ A + b if the program really computed that. Names, layouts and loops
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -148,12 +148,16 @@ def _blocks(
     return matrices, [p.reshape(-1, 1) for p in pieces if p.squeeze().ndim <= 1 and p.size]
 
 
+_Table = tuple[list[tuple[Block, Block | None]], Array, Array]
+
+
 @dataclass
 class _Finder:
     seen: Seen
     theta: Array
     matrices: list[Index]
     vectors: list[Index]
+    _tables: dict[int, _Table] = field(default_factory=dict)
 
     def spend(self, layer: Layer) -> bool:
         """Strike off a layer's weights. Return whether any matrix that is left could follow it."""
@@ -161,26 +165,32 @@ class _Finder:
         for block in filter(None, (layer.W, layer.b)):
             taken[block.index] = True
         self.matrices = [index for index in self.matrices if not taken[index].any()]
+        self._tables.clear()
         return any({len(layer.Z), len(layer.Z) + 1} & {*index.shape} for index in self.matrices)
 
     def layer(self, A: Array, *, every: bool = True) -> Layer | None:
         """Return a layer whose Z was seen for the input A, for every example or for some."""
-        weights = list(self._weights(len(A)))
-        rows = [W.sign * self.theta[W.index[0]] @ A for W, _ in weights]
-        for biased in (True, False):
-            for (W, fitting), row in zip(weights, rows, strict=True):
-                biases: Sequence[Block | None] = fitting if biased else (None,)
-                # The first unit alone rules out nearly every candidate.
-                firsts = np.array(
-                    [b.sign * self.theta[b.index[0, 0]] if b else 0.0 for b in biases]
-                )
-                for i in np.flatnonzero(self.seen.has(row + firsts[:, None]).any(axis=1)):
-                    b = biases[int(i)]
-                    Z = W.of(self.theta) @ A + (b.of(self.theta) if b else 0.0)
-                    found = self.seen.has(Z).all(axis=0)
-                    if found.all() if every else found.any():
-                        return Layer(W, b, Z)
+        if len(A) not in self._tables:
+            self._tables[len(A)] = self._table(len(A))
+        pairs, rows, firsts = self._tables[len(A)]
+        # The first unit alone rules out nearly every candidate.
+        units = rows @ (A[:, :1] if every else A) + firsts
+        for i in np.flatnonzero(self.seen.has(units).any(axis=1)):
+            W, b = pairs[i]
+            Z = W.of(self.theta) @ A + (b.of(self.theta) if b else 0.0)
+            found = self.seen.has(Z).all(axis=0)
+            if found.all() if every else found.any():
+                return Layer(W, b, Z)
         return None
+
+    def _table(self, n_prev: int) -> _Table:
+        """Return each W and b that could take this many inputs, and its first unit's numbers."""
+        weights = list(self._weights(n_prev))
+        pairs: list[tuple[Block, Block | None]] = [(W, b) for W, some in weights for b in some]
+        pairs += [(W, None) for W, _ in weights]
+        rows = np.array([W.index[0] for W, _ in pairs], np.intp).reshape(-1, n_prev)
+        firsts = [b.sign * self.theta[b.index[0, 0]] if b else 0.0 for _, b in pairs]
+        return pairs, self.theta[rows], np.reshape(firsts, (-1, 1))
 
     def _weights(self, n_prev: int) -> Iterator[tuple[Block, list[Block]]]:
         for matrix in self.matrices:

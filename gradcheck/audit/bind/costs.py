@@ -54,6 +54,7 @@ class _Moved(NamedTuple):
     change: float
 
 
+@np.errstate(all="ignore")
 def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> list[Cost]:
     """Return the costs that the step reports: at most one from a logarithm, one from a square."""
     taps = probe.undoing(probe.values)

@@ -1,7 +1,9 @@
 """Find every training path of a submission, and every option that each one offers."""
 
 import ast
+import math
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -47,18 +49,19 @@ def executed(wiring: Wiring) -> set[ast.AST]:
     return {sites[site].node for site in wiring.probe.trial.visits}
 
 
-def discover(program: Program, seed: int) -> Discovery:
+def discover(program: Program, seed: int, seconds: float = math.inf) -> Discovery:
     """Wire the submission's own drivers, and then whatever gradient code they leave unrun."""
-    found = Discovery(program)
+    found, deadline = Discovery(program), time.monotonic() + seconds
     sources = sorted(program.submission.sources, key=lambda s: not _has_driver(program, s))
-    _wire_all(found, (d for s in sources for d in drafts(program, s, found.leaves_unrun)), seed)
+    own = (d for s in sources for d in drafts(program, s, found.leaves_unrun))
+    _wire_all(found, own, seed, deadline)
     # What follows may not be meant as a step at all, so only success says anything.
     other = Discovery(program, [wiring for wiring in found.wirings if wiring.met])
     if other.wirings:
         extras = (d for s in sources for d in redefined(program, s, found.leaves_unrun))
     else:
         extras = (d for s in sources for d in last_resorts(program, s))
-    _wire_all(other, extras, seed)
+    _wire_all(other, extras, seed, deadline)
     for wiring in other.wirings:
         sound = wiring.chain and (wiring.met or not (found.wirings or found.lost))
         if sound and wiring not in found.wirings:
@@ -66,7 +69,7 @@ def discover(program: Program, seed: int) -> Discovery:
     return found
 
 
-def _wire_all(found: Discovery, candidates: Iterator[Draft], seed: int) -> None:
+def _wire_all(found: Discovery, candidates: Iterator[Draft], seed: int, deadline: float) -> None:
     """Search each draft that would run something new."""
     program = found.program
     done: set[Draft] = set()
@@ -89,7 +92,8 @@ def _wire_all(found: Discovery, candidates: Iterator[Draft], seed: int) -> None:
             ):
                 break
             searches += 1
-            results.append(result := search(program, plan, seed, 150 if searches < 5 else 70))
+            budget, seconds = 150 if searches < 5 else 70, (deadline - time.monotonic()) / 2
+            results.append(result := search(program, plan, seed, budget, seconds))
             if isinstance(result, Wiring) and result.met:
                 done.add(draft)
                 habits |= _habits(program, plan)

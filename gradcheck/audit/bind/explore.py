@@ -43,7 +43,7 @@ def wire(runner: Runner, seed: int) -> Wiring | Miss:
             continue
         if found and found.moves and not (found.probe.trial.error and not _all_move(found)):
             return found
-        endless = found and found.met and watched.laps > max(runner.form.m, 50)
+        endless = found and found.met and (watched.endless or watched.laps > max(runner.form.m, 50))
         if found and endless and (found.gradients or _stores(found)):
             return replace(found, moves=True)  # it is a training loop, which learns nothing
         outermost = watched.site == next(iter(survey.rounds))

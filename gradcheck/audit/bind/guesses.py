@@ -17,7 +17,7 @@ from gradcheck.audit.bind.wiring import Miss
 
 _BATCHES = (11, 13, 14, 17, 19, 23)  # each holds all of ten classes
 _BATCH = re.compile(r"(?i)(?:batch\w* ?= ?|range\((?:0, ?)?|(?:shape\[\d]|len\(\w+\)) ?//? ?)(\d+)")
-_N_X = 6
+_N_X, _MOST_CLASSES = 6, 200
 DEPTHS = ((5, 4), (5,), (5, 4, 8))  # code of a fixed depth takes one of these
 _LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 _CODINGS: tuple[Coding, ...] = get_args(Coding)
@@ -63,8 +63,11 @@ def sampled(plan: Plan) -> Iterator[Form]:
     from_one = bool(Y.min() == 1)
     classes = int(Y.max()) + 1 - from_one if (Y.round() == Y).all() and Y.max() > 1 else 1
     for layout, m in itertools.product(_LAYOUTS, dict.fromkeys([*X.shape[:2], 1])):
+        plain = Form(layout, X.size // m, 1, m)
+        if not is_possible(plain) or np.shape(plain.inputs(np.empty((plain.n_x, m)))) != X.shape:
+            continue
         for n_y, coding in itertools.product(dict.fromkeys([classes, 1, 2, *Y.shape]), _CODINGS):
-            form = Form(layout, X.size // m, n_y, m, coding, lists=lists)
+            form = replace(plain, n_y=n_y, coding=coding, lists=lists)
             numbered = coding.startswith(("flat", "upright"))
             if (
                 n_y > 64
@@ -72,9 +75,8 @@ def sampled(plan: Plan) -> Iterator[Form]:
                 or coding.endswith("-1") > from_one
             ):
                 continue
-            if is_possible(form) and np.shape(form.inputs(np.empty((form.n_x, m)))) == X.shape:  # noqa: SIM102
-                if np.shape(form.labels(np.zeros((n_y, m)))) == Y.shape:
-                    yield form
+            if np.shape(form.labels(np.zeros((n_y, m)))) == Y.shape:
+                yield form
 
 
 def _array(value: Any) -> Any:
@@ -133,13 +135,18 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     n_ys = _some(
         [*more, *miss.n_y, *[3] * ("n_y" in chosen), *sorted(last), form.n_y, 3, *told, 1, 2], 5
     )
+    n_ys = [n for n in n_ys if n <= _MOST_CLASSES or n in miss.n_y]
     if chosen & {"n_h", "sizes"}:  # an output as wide as a layer of ours fits by chance
         n_ys = [n for n in n_ys if n not in form.hidden or n in miss.n_y[:1]]
 
     def inputs() -> Iterator[Form]:
         if "n_x" in chosen:
             yield replace(form, ones=not form.ones)
-        for some, layouts in ((n_xs[:4], _LAYOUTS[:2]), (n_xs[:3], _LAYOUTS), (n_xs, _LAYOUTS)):
+        own_first = sorted(_LAYOUTS[:2], key=form.layout.__ne__)
+        n_y = _outputs(shapes) if wanted and not chosen & {"sizes", "n_y"} else None
+        if n_y and form.n_y == 1 < n_y != form.m != n_xs[0]:
+            yield from (replace(form, layout=way, n_x=n_xs[0], n_y=n_y) for way in own_first)
+        for some, layouts in ((n_xs[:4], own_first), (n_xs[:3], _LAYOUTS), (n_xs, _LAYOUTS)):
             for n_x, layout in itertools.product(some, layouts):
                 m = 1 if layout == "single" else form.m + 2 * (form.m == n_x > 1)
                 yield replace(form, layout=layout, n_x=n_x, m=m)
@@ -178,7 +185,8 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         first_of_all.append(replace(form, layout="stack"))  # pairs are most often of columns
     if form.packing in ("table", "label-first") and survey.products and not wanted:
         first_of_all[:0] = [replace(form, packing=end) for end in ("table", "label-first")]
-    if "params" in chosen and not survey.products:  # a vector of weights goes with flat labels
+    # Labels that index must be class numbers, and a vector of weights goes with flat labels.
+    if "used as indices" in error or ("params" in chosen and not survey.products):
         first_of_all.append(replace(form, coding="flat"))
     late = (survey.products and (miss.foreign or not wanted)) or (miss.n_y and not wanted)
     likely, unlikely = (labels(), inputs()) if late else (inputs(), labels())
@@ -186,6 +194,17 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     return itertools.chain(
         first_of_all, few(likely, 11), few(unlikely, 6), rest(), likely, unlikely
     )
+
+
+def _outputs(shapes: list[tuple[int, ...]]) -> int | None:
+    """Return the width at which these arrays end, if they are plainly a network's layers."""
+    matrices = [shape for shape in dict.fromkeys(shapes) if 1 not in shape]
+    if len(matrices) < 2:
+        return None
+    ends = [n for n in matrices[-1] if not {n - 1, n} & {*matrices[-2]}]
+    columns = {max(shape) for shape in shapes if 1 in shape}
+    last = matrices[-1] in shapes[-1:] or not columns or set(ends) <= columns
+    return ends[0] if len(ends) == 1 and last and shapes[-1] != (1, 1) else None
 
 
 def _some(sizes: list[int], most: int) -> list[int]:

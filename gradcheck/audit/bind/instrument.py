@@ -24,7 +24,6 @@ _TAGS: dict[str, Tag] = {
 _TRACED = (ast.BinOp, ast.UnaryOp, ast.Call, ast.Compare, ast.Subscript)
 _UNTOUCHED = frozenset(("decorator_list", "pattern", "type_params"))
 _OF_A_FRAME = frozenset(("values", "iloc", "to_numpy", "as_matrix"))
-_HERE = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 _LOAD = ast.Load()
 
 
@@ -109,8 +108,9 @@ def _without_files(node: ast.Try) -> list[ast.stmt]:
 
 
 def _at(model: Any, node: Node) -> Node:
-    for name in _HERE:
-        setattr(node, name, getattr(model, name))
+    placed: Any = node
+    placed.lineno, placed.col_offset = model.lineno, model.col_offset
+    placed.end_lineno, placed.end_col_offset = model.end_lineno, model.end_col_offset
     return node
 
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 Key = tuple[int, int]  # a site, and which visit to it
 Taps = Mapping[Key, Callable[[Any], Any]]
+_METHODS = ("value", "assign", "draw", "skip", "report", "call", "loop", "lap")
+_HOOKS = [(sys.intern(f"_gc_{method}"), method) for method in _METHODS]
+_MAX_ABSENCES = 1000  # assigned in one run: by then its loops only pass absent values around
 MAX_LAPS, _STATEMENT = 400_000, 0.25  # an assignment counts for a quarter of a lap
 
 
@@ -53,7 +56,7 @@ class Monitor:
         self.sites, self.supply = sites, supply
         self.loops: list[list[int]] = []  # the site and the laps begun, outermost first
         self.tracing = self.started = self.in_block = False
-        self.laps = 0.0
+        self.laps, self.absences = 0.0, 0
         self.absent: str | None = None
         self.halted: Halted | None = None
         self.error: BaseException | None = None
@@ -61,8 +64,7 @@ class Monitor:
 
     def hooks(self) -> dict[str, Any]:
         """Return the names that instrumented code needs."""
-        names = ("value", "assign", "draw", "skip", "report", "call", "loop", "lap")
-        return {f"_gc_{name}": getattr(self, name) for name in names}
+        return {hook: getattr(self, method) for hook, method in _HOOKS}
 
     def enter_block(self, *, written_out: bool) -> None:
         """The set-up is over."""
@@ -80,6 +82,7 @@ class Monitor:
         if type(value) in (int, float, str) or isinstance(value, Absent):
             place = self.sites[site]
             absent = isinstance(value, Absent)
+            self.absences += absent
             if self.supply and not (absent and self.started):
                 value = self.supply.assigned(place, value)
             elif absent and isinstance(place.node.targets[0], ast.Tuple | ast.List):
@@ -125,7 +128,7 @@ class Monitor:
         self.laps += 1
         if self.laps > MAX_LAPS:
             raise Endless("a loop that does not end")  # noqa: EM101
-        return False
+        return self.absences > _MAX_ABSENCES and self.loops[-1][1] > 3
 
     def __enter__(self) -> None:
         return None

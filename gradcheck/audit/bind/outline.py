@@ -119,7 +119,7 @@ class Outline:
         self.trees = {source.file: ast.parse(source.text) for source in sources}
         self.definitions: dict[str, list[Definition]] = defaultdict(list)
         self._facts: dict[ast.AST, Facts] = {}
-        self._trains: dict[tuple[ast.AST, ...], bool] = {}
+        self._closures: dict[tuple[ast.AST, ...], Facts] = {}
         self._reach: dict[ast.AST, tuple[Definition, ...]] = {}
         for source in sources:
             for node in flattened(self.trees[source.file].body):
@@ -139,9 +139,10 @@ class Outline:
         """Return the top-level statements of a source, as a script runs them."""
         return list(flattened(self.trees[source.file].body))
 
-    def nodes(self) -> Iterator[ast.AST]:
-        """Yield every node of every source."""
-        return (node for tree in self.trees.values() for node in ast.walk(tree))
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        """Every node of every source."""
+        return [node for tree in self.trees.values() for node in ast.walk(tree)]
 
     def facts(self, node: ast.AST) -> Facts:
         """Return the facts of a statement. A function reads and touches only its globals."""
@@ -249,15 +250,15 @@ class Outline:
     @cached_property
     def assigned(self) -> set[str]:
         """Every name that is assigned anywhere."""
-        names = self.nodes()
-        return {n.id for n in names if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        return {n.id for n in self.nodes if type(n) is ast.Name and type(n.ctx) is ast.Store}
 
     def closure(self, *nodes: ast.AST) -> Facts:
         """Return the facts of statements together with those of all that they reach."""
-        found = Facts()
-        for node in dict.fromkeys([*nodes, *(d.node for n in nodes for d in self.reach(n))]):
-            found.absorb(self.facts(node))
-        return found
+        if nodes not in self._closures:
+            found = self._closures[nodes] = Facts()
+            for node in dict.fromkeys([*nodes, *(d.node for n in nodes for d in self.reach(n))]):
+                found.absorb(self.facts(node))
+        return self._closures[nodes]
 
     def propagates(self, *nodes: ast.AST) -> bool:
         """Tell whether statements might send an error backwards through a product."""
@@ -267,9 +268,7 @@ class Outline:
 
     def trains(self, *nodes: ast.AST) -> bool:
         """Tell whether statements might take a step of gradient descent."""
-        if nodes not in self._trains:
-            self._trains[nodes] = bool(self.closure(*nodes).updates) and self.propagates(*nodes)
-        return self._trains[nodes]
+        return bool(self.closure(*nodes).updates) and self.propagates(*nodes)
 
     def loads(self, function: ast.FunctionDef) -> bool:
         """Tell whether a function returns what it makes of a file, and is no part of a network."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,18 @@ from gradcheck.subject import Array
 
 Place = tuple[int, int, tuple[Any, ...]]
 
-
-def place(event: Event) -> Place:
-    """Return what identifies an event from one run to the next."""
-    return event.site, event.visit, event.path
+place: Callable[[Event], Place] = itemgetter(slice(3))
+"""Returns what identifies an event from one run to the next."""
 
 
 def differing(events: Sequence[Event], others: Sequence[Event]) -> set[Place]:
     """Return the places of the events that another run does not repeat."""
-    values = {place(event): event.value.tobytes() for event in others}
-    return {place(e) for e in events if values.get(place(e)) != e.value.tobytes()}
+    values = {place(event): event.value for event in others}
+    return {
+        at
+        for at, event in zip(map(place, events), events, strict=True)
+        if at not in values or values[at].tobytes() != event.value.tobytes()
+    }
 
 
 def drawn(shape: tuple[int, ...], rng: np.random.Generator) -> Array:

@@ -85,6 +85,11 @@ class Program:
             self._code[node] = compile(tree, f"<{source.file}>", "exec", dont_inherit=True)
         return self._edited(source, node, self._code[node]) if self._edited else self._code[node]
 
+    @property
+    def is_edited(self) -> bool:
+        """Whether code is passed through an editor, which may hold on to what a run made."""
+        return self._edited is not None
+
     def edit(self, editor: Editor | None, files: Collection[str]) -> None:
         """Pass all code through `editor` from now on, and import `files` afresh."""
         self._edited = editor

@@ -13,7 +13,7 @@ Role = Literal[
     "activation", "index", "depth",
 ]  # fmt: skip
 
-_COUNT = r"(n|no|nb|num|number|size|sizes|sz|dim|dims|count|cnt|nodes|neurons|units|len|length)"
+_COUNT = r"(n|no|nb|num|number|size|sizes|sz|dim|dims|count|cnt|nodes?|neurons|units|len|length)"
 _IN = r"(x|in|inp|ins|input|inputs|feature|features|feat|feats|pixels|attributes|entradas?)"
 _OUT = r"(y|out|outs|output|outputs|class|classes|cls|label|labels|targets?|categories|sal?idas?)"
 _HIDDEN = r"(h|hid|hidden|hiddens|ocult[ao]s?|escondid[ao]s?)"
@@ -78,6 +78,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
 _HELD_OUT = re.compile(r"(?i:test|valid|eval)|(^|_)(val|dev|cv)($|_)|Val")
 
 
+@cache
 def words(name: str) -> str:
     """Return `trainX2` as `train_x`."""
     split = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|\d+", "_", name)
@@ -102,6 +103,7 @@ def is_held_out(name: str) -> bool:
     return bool(_HELD_OUT.search(name))
 
 
+@cache
 def stem(name: str) -> str:
     """Return what a gradient's name and its parameter's name share: `w1` for `dW1` and `W1`."""
     plain = re.sub(r"[\W_]", "", name.lower())

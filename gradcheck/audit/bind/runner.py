@@ -94,4 +94,8 @@ class Runner:
                 if not isinstance(monitor, Trial) or monitor.after is None:
                     monitor.error = error
         program.laps += monitor.laps
+        if isinstance(monitor, Trial):
+            monitor.frames.clear()
+            if not (monitor.error or monitor.setup_errors or program.is_edited):
+                scope.clear()  # it is a cycle, and the next run is to have its memory
         return monitor

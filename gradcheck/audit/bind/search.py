@@ -5,6 +5,7 @@ import heapq
 import itertools
 import math
 import re
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -33,19 +34,23 @@ class Lost:
 
     faithful: it crashes on the author's own data too.
     certain: it runs but for one thing that the author may rely on, such as a batch or an option.
+    hurried: the search ran out of time, so it shows nothing.
     """
 
     misses: list[Miss]
     faithful: bool = False
     certain: bool = False
+    hurried: bool = False
 
 
-def search(program: Program, plan: Plan, seed: int, budget: float = 150) -> Wiring | Lost:
+def search(program: Program, plan: Plan, seed: int, budget: float, seconds: float) -> Wiring | Lost:
     """Return the wiring of a plan, unless it runs only on a special case of what it is for.
 
-    `budget` counts runs of a small network. Large ones count for more.
+    `budget` counts runs of a small network. Large ones count for more. Only code that is slow in
+    ways that it does not count meets the limit of `seconds`, which leaves time for other plans.
     """
-    found = _Climb(program, plan, seed, budget if plan.named else budget / 3).run()
+    budget, deadline = budget if plan.named else budget / 3, time.monotonic() + seconds
+    found = _Climb(program, plan, seed, budget, deadline).run()
     if isinstance(found, Wiring) and (miss := special_case(found, seed)):
         return Lost([miss], certain=True)
     return found
@@ -59,6 +64,7 @@ class _Climb:
     plan: Plan
     seed: int
     left: float
+    deadline: float
     best: Wiring | None = None
     misses: list[Miss] = field(default_factory=list)
     _lines: list[tuple[float, int, Iterator[Form]]] = field(default_factory=list)
@@ -81,6 +87,9 @@ class _Climb:
                 return Lost([found], faithful=True)
             else:
                 self._missed(found)
+            if time.monotonic() > self.deadline and self.misses:
+                sound = self.best if self.best and all(self.best.quality) else None
+                return sound or Lost(_furthest_first(self.misses), hurried=True)
         return self.best or Lost(_furthest_first(self.misses))
 
     def _open(self, rank: float, forms: Iterable[Form]) -> None:

@@ -9,8 +9,9 @@ from typing import Any
 
 from gradcheck.audit.bind import state
 from gradcheck.audit.bind.absent import Absent
-from gradcheck.audit.bind.instrument import Site
+from gradcheck.audit.bind.instrument import Site, last_name
 from gradcheck.audit.bind.monitor import Monitor, Stop, author_frames
+from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.state import Slot
 from gradcheck.audit.bind.supply import Supply
 from gradcheck.subject import Array
@@ -27,6 +28,7 @@ class Round:
     after: list[Array] | None = None
     laps: int = 1
     repeats: bool = False
+    endless: bool = False  # it was stopped as a training loop that learns nothing
 
     def read(self) -> list[Array]:
         """Return the slots' present values."""
@@ -73,7 +75,8 @@ class Survey(Monitor):
         return value
 
     def lap(self, site: int) -> bool:
-        super().lap(site)
+        if super().lap(site):
+            return True
         depth, count = len(self.loops), self.loops[-1][1]
         if count == 1 and self.tracing and site not in self.rounds and self._may_train(site, depth):
             frames = author_frames()
@@ -113,8 +116,20 @@ class Survey(Monitor):
                     if again and matrix and first.any() and watched.products:
                         raise Stop
         # A loop that sums over the examples repeats too, but it ends by itself.
-        elif count > max(self.m, 8) and (watched.repeats or (count > 300 and watched.products > 1)):
+        elif count > max(self.m, 8) and (watched.repeats or self._counts_epochs(watched)):
+            watched.endless = not watched.repeats
             raise Stop
+
+    def _counts_epochs(self, watched: Round) -> bool:
+        """Tell a training loop by its name or its length, although it has changed nothing."""
+        node = self.sites[watched.site].node
+        if watched.laps > 300 and watched.products > 1:
+            return True
+        names = ast.walk(node.iter if isinstance(node, ast.For) else node.test)
+        named = watched.laps == max(self.m, 8) + 1 and any(
+            role(last_name(name)) == "epochs" for name in names
+        )
+        return (named or watched.laps > 1100) and self.trains(node)
 
     def _close(self, watched: Round) -> None:
         watched.after = watched.read()

@@ -16,6 +16,7 @@ from gradcheck.audit.bind.state import Slot
 from gradcheck.audit.bind.supply import Supply
 from gradcheck.subject import Array
 
+_LARGE = 4096
 _MAX_ENTRIES = 200_000  # recorded at one site: a loop over single entries would fill the memory
 
 
@@ -56,6 +57,7 @@ class Trial(Monitor):
         self.visits: Counter[int] = Counter()
         self.after: list[Array] | None = None
         self.frames: list[FrameType] = []
+        self._copies: dict[object, Array] = {}
         self._depth = self._leaving = 0
 
     def value(self, site: int, value: Any) -> Any:
@@ -65,30 +67,38 @@ class Trial(Monitor):
     def trace(self, site: int, value: Any) -> Any:
         if self.watch is not None and site not in self.watch:
             return value
-        visit = self.visits[site]
+        visit = self.visits.get(site, 0)
         self.visits[site] = visit + 1
         if self.taps and (site, visit) in self.taps:
             value = self.taps[site, visit](value)
-        kind, size = self.sites[site].kind, value.size if isinstance(value, np.ndarray) else 1
+        array = isinstance(value, np.ndarray)
+        size = value.size if array else 1
         if visit > 8 and visit * (size + 100) > _MAX_ENTRIES:
             return value
-        if isinstance(value, float) or (
-            isinstance(value, np.ndarray) and value.dtype.kind in "fiub"
-        ):
-            self.events.append(Event(site, visit, (), np.array(value, dtype=float)))
+        if value.dtype.kind in "fiub" if array else isinstance(value, float):
+            copy = np.array(value, float) if size < _LARGE else self._shared(value)
+            self.events.append(Event(site, visit, (), copy))
         elif isinstance(value, Absent):
             self.note_absent(site, value)
-        elif kind == "return":
+        elif (kind := self.sites[site].kind) == "return":
             self.events += [Event(site, visit, p, a) for p, _, a in state.leaves(value)]
-        elif kind != "part" and (array := state.as_array(value)) is not None:
-            self.events.append(Event(site, visit, (), array))
+        elif kind != "part" and (numbers := state.as_array(value)) is not None:
+            self.events.append(Event(site, visit, (), numbers))
         if site == self.until:
             self.after, self._depth = list(self.values), 0
             raise Stop
         return value
 
+    def _shared(self, value: Array) -> Array:
+        """Copy a large array once, however often the step reads it or hands it on."""
+        key = value.shape, value.flat[0], value.flat[value.size // 2]
+        if key not in self._copies or not np.array_equal(self._copies[key], value):
+            self._copies[key] = np.array(value, float)
+        return self._copies[key]
+
     def lap(self, site: int) -> bool:
-        super().lap(site)
+        if super().lap(site):
+            return True
         if site == self.step.site and self.after is None:
             if self._depth:
                 self._end()

@@ -44,7 +44,7 @@ class Usage:
     def _passed_on(self) -> dict[str, set[str]]:
         """The arguments and variables that each name is handed to as it is."""
         found: dict[str, set[str]] = {}
-        for node in self.outline.nodes():
+        for node in self.outline.nodes:
             pairs: Iterable[tuple[str, ast.expr]] = ()
             if isinstance(node, ast.Call):
                 pairs = zip(self.outline.signature(node), node.args, strict=False)
@@ -78,7 +78,7 @@ class Usage:
 
     @cached_property
     def _roles(self) -> dict[str, Role]:
-        nodes = list(self.outline.nodes())
+        nodes = self.outline.nodes
         facts = [self.outline.facts(tree) for tree in self.outline.trees.values()]
         found: dict[str, Role] = {
             **{n: "rate" for fact in facts for update in fact.updates for n in _factors(update)},

@@ -7,9 +7,13 @@ import sysconfig
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gradcheck.audit.child import seccomp
 from gradcheck.audit.settings import Limits
+
+if TYPE_CHECKING:
+    from py_landlock import Landlock
 
 _SYSTEM = (
     "/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /usr/share/zoneinfo /nix/store "
@@ -34,8 +38,8 @@ def protections(*, in_force: bool = True) -> tuple[str, ...]:
 
 def prepare() -> None:
     """Do once, in the server, what every child would otherwise repeat."""
-    protections()
-    _readable()
+    if "own files only" in protections():
+        _rules()
 
 
 def limit(limits: Limits) -> None:
@@ -59,13 +63,9 @@ def confine(scratch: str) -> None:
     os.chdir(scratch)
     os.environ.update(HOME=scratch, TMPDIR=scratch)
     if _has_landlock():
-        from py_landlock import AccessFs, Landlock
+        from py_landlock import AccessFs
 
-        rules = Landlock(strict=False).allow_read_write(scratch)
-        rules.add_path_rule(scratch, access=AccessFs.REFER)
-        rules.add_path_rule(os.devnull, access=AccessFs.READ_FILE | AccessFs.WRITE_FILE)
-        folders, files = _readable()
-        rules.allow_read(*folders).add_path_rule(*files, access=AccessFs.READ_FILE).apply()
+        _rules().allow_read_write(scratch).add_path_rule(scratch, access=AccessFs.REFER).apply()
     if seccomp.available():
         seccomp.apply()
 
@@ -83,6 +83,16 @@ def _has_landlock() -> bool:
 
 
 @cache
+def _rules() -> "Landlock":
+    """Return the rules that all children share. Each adds its own to its copy."""
+    from py_landlock import AccessFs, Landlock
+
+    folders, files = _readable()
+    rules = Landlock(strict=False).allow_read(*folders)
+    rules.add_path_rule(os.devnull, access=AccessFs.READ_FILE | AccessFs.WRITE_FILE)
+    return rules.add_path_rule(*files, access=AccessFs.READ_FILE)
+
+
 def _readable() -> tuple[list[Path], list[Path]]:
     """Return the folders and files of the libraries.
 

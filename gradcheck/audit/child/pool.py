@@ -26,6 +26,8 @@ _KEPT = (
 )
 _ONE_THREAD = "OPENBLAS_NUM_THREADS OMP_NUM_THREADS MKL_NUM_THREADS VECLIB_MAXIMUM_THREADS"
 _FIXED = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "MPLBACKEND": "Agg"}
+# Or glibc gives back the memory of each run, and the next has to fault it in again.
+_MALLOC = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(16 << 20))
 _SPARE_SECONDS = 10  # the server keeps the time limit; this is for one that cannot
 
 
@@ -178,5 +180,6 @@ def _environment(home: str) -> dict[str, str]:
         **dict.fromkeys(_ONE_THREAD.split(), "1"),
         **dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR"), home),
         **_FIXED,
+        **_MALLOC,
         "PYTHONPATH": os.pathsep.join([*path, str(Path(__file__).parents[3])]),
     }

@@ -32,6 +32,7 @@ from gradcheck.audit.child.work import Task, work
 from gradcheck.audit.settings import Limits
 
 _BEFORE_WARMING = 3  # requests; one audit and the proof of its fix would not repay it
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # most are syntax trees, which last
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.5
 _BLOCK_BYTES = 4096  # what even an empty file is taken to cost
@@ -46,6 +47,7 @@ def serve(task_name: str, warm_up: str, home: str) -> None:
     try:
         task = pkgutil.resolve_name(task_name)
         confine.prepare()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.freeze()  # or each child's first collection would copy every page
         send(replies, b"{}")
         for served in itertools.count():

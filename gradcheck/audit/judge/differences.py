@@ -10,12 +10,13 @@ from gradcheck.audit.bind.bound import Bound
 from gradcheck.audit.judge.gradients import Measure, claim
 from gradcheck.cases import Case
 from gradcheck.numeric import check
-from gradcheck.subject import Params
+from gradcheck.subject import Array, Params
 from gradcheck.verdict import Score, Verdict
 
 _LADDER = (1e-4, 1e-6)
 _CURVE = (1e-2, *_LADDER, 1e-8)
 _PLAIN = 2e-6  # with no epsilon to allow for, `check` can have the last word
+_FAINT = 1e-4
 _EVALUATIONS = 24  # agreement costs `check` only a few; past this it is looking for an entry
 
 
@@ -41,11 +42,13 @@ def differences(network: Bound, found: Measure) -> Differences:
     model = found.objective.model
     plain = found.tolerance < _PLAIN and not (model and model.epsilon)
     right = {k: v for k, v in params.items() if plain and k not in found.fit.wrong}
+    # We judge by an array's largest entry, so `check` need not dig for faint ones: tilt them up.
+    tilts = {name: _tilt(claimed[name]) for name in right}
 
     def gradient(some: Params) -> Params:
         case = Case(params | some, X, Y)
         whole = found.fit.normalised(claim(network, case, stepped=found.stepped), case.params)
-        return {name: whole[name] for name in some}
+        return {name: whole[name] + tilts[name] for name in some}
 
     scores: dict[str, Score] = {}
     curve: tuple[tuple[float, float], ...] = ()
@@ -54,7 +57,8 @@ def differences(network: Bound, found: Measure) -> Differences:
     def cost(some: Params) -> float:
         if next(budget, None) is None:
             raise _Spent
-        return found.objective.function(params | some, X, Y)
+        rise = sum(float(np.vdot(tilts[name], some[name] - params[name])) for name in some)
+        return found.objective.function(params | some, X, Y) + rise
 
     with contextlib.suppress(_Spent):
         for array in check(cost, gradient, right).arrays if right else ():
@@ -66,6 +70,11 @@ def differences(network: Bound, found: Measure) -> Differences:
         scores[name], points = _along(found, claimed, name, _CURVE if first else _LADDER)
         curve = points if first else curve
     return Differences(scores, curve)
+
+
+def _tilt(claim: Array) -> Array:
+    sizes = np.abs(claim)
+    return np.where((sizes > 0) & (sizes < _FAINT * sizes.max()), sizes.mean(), 0.0)
 
 
 def _along(

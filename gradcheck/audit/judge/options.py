@@ -36,7 +36,7 @@ def ignored_option(base: Wiring, other: Wiring, key: str) -> Finding | None:
         return finding
     # Arithmetic on it that did not run is waiting for some other switch.
     ran = executed(other)
-    for node in outline.nodes():
+    for node in outline.nodes:
         if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare) and node not in ran:
             operands = ast.iter_child_nodes(node)
             if any(role(last_name(operand)) == key for operand in operands):

@@ -16,6 +16,7 @@ _IMPORT = re.compile(
     re.MULTILINE,
 )
 _PATH_CHANGE = re.compile(r"^[^#\n]*?\b(?:sys\.path\b|os\.chdir\b)(.*)", re.MULTILINE)
+_WRITES = re.compile(r"%%(?:write)?file\s+(\S+)\.py\s*$")
 _STRING = re.compile(r"""["']([^"']*)["']""")
 
 
@@ -103,8 +104,8 @@ def added_roots(submission: Submission, source: Source) -> Iterator[str]:
 
 def _writes(notebook: Source, module: str) -> bool:
     """Tell whether a cell of the notebook saves itself as `module`."""
-    magic = re.compile(rf"%%(write)?file\s+{re.escape(module.replace('.', '/'))}\.py\s*$")
-    return any(line.number == 1 and magic.match(line.text) for line in notebook.lines)
+    saved = (_WRITES.match(line.text) for line in notebook.lines if line.number == 1)
+    return module.replace(".", "/") in (magic[1] for magic in saved if magic)
 
 
 def _is_installed(module: str) -> bool:
