@@ -59,6 +59,9 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
     assert supply is not None
     if lost.hurried or not stack or isinstance(error, ImportError | OSError):
         return False
+    failed = [each for each in miss.survey.setup_errors if not isinstance(each, Missing)]
+    if failed and error not in failed and type(error) is not NameError and not lost.certain:
+        return False  # we made up whatever the failed set-up left undone
     if type(error) is NameError:
         # Code cut from a notebook often leaves behind its imports, or the cell that set `m`.
         name = error.name or ""

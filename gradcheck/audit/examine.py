@@ -25,7 +25,7 @@ from gradcheck.audit.settings import Settings
 from gradcheck.audit.store import encode
 from gradcheck.verdict import Verdict, worst
 
-_FOR_WIRING = 0.6  # of the time limit
+_FOR_WIRING, _NO_HURRY = 0.6, 12  # a share of the time limit, and the seconds that it has anyway
 
 
 def examine(submission: Submission, settings: Settings) -> Any:
@@ -53,7 +53,7 @@ def _audited(
     """Return the audit before diagnosis, its claims, and each failure with its network's index."""
     failures: dict[Failure, int | None] = {}
     submission = program.submission
-    seconds = _FOR_WIRING * settings.limits.seconds
+    seconds = max(_FOR_WIRING * settings.limits.seconds, _NO_HURRY)
     found = Discovery(program) if settings.adapter else discover(program, settings.seed, seconds)
     if settings.adapter:
         paths, stopped = adapter.judged(program, settings)

@@ -72,6 +72,9 @@ def _matters(found: Discovery, lost: Lost, obstacle: Obstacle) -> bool:
         )
     if lost.certain or _is_backward(unrun):
         return True
+    own = found.program.outline.closure(*draft.block).products
+    if not _is_backward(own) and _is_backward([*covered]):
+        return False  # it only goes forward, as finite differences or a search do
     if draft.origin != "composed" and first.in_update and not any(w.moves for w in found.wirings):
         return True  # right gradients, which the author's own training cannot apply
     if (

@@ -1,7 +1,6 @@
 """Write an adapter, filled in as far as discovery got."""
 
 import ast
-import math
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -65,7 +64,7 @@ def _steps(wiring: Wiring) -> Iterator[Wiring]:
     program, products = wiring.runner.program, _products(wiring)
     yield wiring
     for plan in _composed(program):
-        other = search(program, plan, 0, 150, math.inf)
+        other = search(program, plan, 0)
         if isinstance(other, Wiring) and other.quality >= wiring.quality:
             ours = _products(other)
             if ours <= products and 2 * len(ours) > len(products):

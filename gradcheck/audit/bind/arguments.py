@@ -8,13 +8,18 @@ from functools import lru_cache
 from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.outline import Definition, Outline
 from gradcheck.audit.bind.roles import Role, role
-from gradcheck.audit.bind.usage import is_sequence
+from gradcheck.audit.bind.usage import is_sequence, is_settings
 
 PASSED: tuple[Role | None, ...] = ("params", "cache", "output", "grads", None)
 PER_ARRAY = re.compile(r"(.+_|d)[Wwb]\d")
 _OPTIONS: frozenset[Role | None] = frozenset(("penalty", "keep", "drop"))
 _ACTIVATION = re.compile(r"(?i)activation(?!s|_?(cache|val))|^act_?f|nonlin")
-_SLOPE = re.compile(r"(?i)deriv|prime|grad|back|diff|^d_?(?=sig|tanh|relu|act)|_d(er)?$")
+_SLOPE = re.compile(r"(?i)deriv|prim[ea]|grad|back|diff|^d_?(?=sig|tanh|relu|act)|_d(er)?$")
+
+
+def is_slope(name: str) -> bool:
+    """Tell whether a name speaks of a derivative."""
+    return bool(_SLOPE.search(name))
 
 
 def required(definition: Definition) -> list[str]:
@@ -52,6 +57,7 @@ class Variables:
     goal: Definition
     rank: int
     setup: list[str]
+    given: dict[str, str] = field(default_factory=dict)  # by the name of the argument
     _bound: dict[str, str] = field(default_factory=dict)  # the author's name -> our variable
     _roles: dict[Role | None, str] = field(default_factory=dict)
 
@@ -63,6 +69,8 @@ class Variables:
             guessed = _data([name for name in names if name.lower() not in self._bound])
         arguments = []
         for name in names + optional:
+            if whole := self.given.get(name) or self._object(definition, name):
+                guessed[name] = whole
             found = guessed[name] if name in guessed else self._value(name, names)
             if words := self.outline.words.get(name):  # the rest are tried as options
                 found = repr(words[0])
@@ -92,6 +100,26 @@ class Variables:
                 self._roles[meant] = variable
         return targets
 
+    def _object(self, definition: Definition, name: str) -> str | None:
+        """Return a record of settings, or an object of the one class with the methods called."""
+        if is_settings(definition.node, name):
+            return (
+                name
+                if any(name in self.outline.facts(n).binds for n in self._script)
+                else "settings_"
+            )
+        calls = (call.func for call in self.outline.facts(definition.node).calls)
+        called = {last_name(f) for f in calls if getattr(getattr(f, "value", 0), "id", 0) == name}
+        owners = [{d.owner for d in self.outline.definitions.get(each, ())} for each in called]
+        if definition is not self.goal or len(fitting := set.intersection(*owners or [set()])) != 1:
+            return None
+        made = [d for d in self.outline.definitions.get("__init__", ()) if d.owner in fitting]
+        if not made or not made[0].owner or made[0].source is not definition.source:
+            return None
+        arguments = ", ".join(self.arguments(made[0], sizes=True) or ())
+        self.setup.append(f"{name}_ = {made[0].owner.name}({arguments})")
+        return f"{name}_"
+
     def _optional(self, definition: Definition) -> list[str]:
         """Return the arguments to give despite a default: data, and the options of the goal."""
         names = definition.parameters[len(required(definition)) :]
@@ -103,7 +131,7 @@ class Variables:
         ]
 
     def _value(self, name: str, among: list[str]) -> str | None:
-        meant, known = role(name), self._bound.get(name.lower())
+        meant, known = role(name) or self._by_its_keys(name), self._bound.get(name.lower())
         # An earlier function's `y` is its prediction, but a lone `y` here is the labels.
         labels = min((other for other in among if role(other) == "y"), key=len, default=name)
         if known and meant != "pairs" and not (meant == "y" and name == labels):
@@ -119,6 +147,11 @@ class Variables:
         if meant == "params":
             return self._parameters(name)
         return None if meant in PASSED else f"{name}_"
+
+    def _by_its_keys(self, name: str) -> Role | None:
+        """Return the role of a dict that has the course's keys: `p["W1"]`, `g["dW" + str(l)]`."""
+        key = re.search(rf"\b{name}\[f?['\"](d?[Wwb]|[AZaz])[\d'\"{{]", self.goal.source.text)
+        return key and ("grads" if key[1][0] == "d" else "params" if key[1] in "Wwb" else "cache")
 
     def _for_unknown(self, definition: Definition, name: str, *, sizes: bool) -> str | None:
         """Return something for an argument whose name explains nothing."""
@@ -154,8 +187,8 @@ class Variables:
             for own in sorted(
                 in_sight & self.outline.definitions.keys(), key=lambda n: (len(n), n)
             ):
-                if kind in own.lower() and bool(_SLOPE.search(own)) == bool(_SLOPE.search(name)):
-                    return f"{own}()" if self.outline.is_class(own) else own
+                if kind in own.lower() and is_slope(own) == is_slope(name):
+                    return f"{own}()" if self.outline.needs_instance(own) else own
         return None
 
 

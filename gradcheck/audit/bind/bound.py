@@ -13,14 +13,13 @@ import numpy as np
 from gradcheck.audit.bind.chain import OWN, Block
 from gradcheck.audit.bind.costs import Cost, named_costs
 from gradcheck.audit.bind.forms import LAYOUTS
-from gradcheck.audit.bind.instrument import callee
-from gradcheck.audit.bind.roles import words
+from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.roles import role, words
 from gradcheck.audit.bind.state import NUMBERS
 from gradcheck.audit.bind.trial import Trial
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.subject import Array, Masks, Params, Sizes, Subject
 
-_RANDOM = frozenset(("rand", "random", "binomial", "uniform", "random_sample", "randn", "normal"))
 _KEPT = 8  # runs, since the judge comes back to its first case
 CostFunction = Callable[[Params, Array, Array], Any]
 
@@ -49,6 +48,7 @@ class Bound:
     calls: the names of the functions that a step calls.
     other_labels: more labels to try, where one example can show only one.
     second_step: like `subject.step`, for a step that follows another.
+    added: whether the gradients are meant to be added, by an update that the step does not reach.
     figures: finds what is called a cost, where there is none made of logarithms or squares.
     """
 
@@ -68,6 +68,7 @@ class Bound:
     second_step: Callable[[Params, Array, Array], Params] | None = None
     wiring: Wiring | None = None
     figures: Callable[[], tuple[CostFunction, ...]] = tuple
+    added: bool = False
 
 
 @dataclass(eq=False)
@@ -209,8 +210,8 @@ def bound(wiring: Wiring) -> Bound:
     )
     initial = calls.named([slot.value for slot in probe.lap.slots])
     masks = [layer.mask for layer in layers[:-1]]
-    nodes = (wiring.runner.program.sites[site].node for site in probe.trial.visits)
-    called = frozenset(callee(node) for node in nodes if isinstance(node, ast.Call))
+    sites = [wiring.runner.program.sites[site] for site in probe.trial.visits]
+    called = frozenset(callee(site.node) for site in sites if isinstance(site.node, ast.Call))
     subject = Subject(
         forward=calls.forward,
         cost=costs[0].function if costs else None,
@@ -221,7 +222,7 @@ def bound(wiring: Wiring) -> Bound:
         examples=Y.shape[1] if fixed else None,
         labels="one-hot" if len(Y) > 1 else "binary",
         shapes=lambda _: shapes,
-        dropout=any(mask is not None for mask in masks) or bool(called & _RANDOM),
+        dropout=any(mask is not None for mask in masks) or any(s.tag == "noise" for s in sites),
         name=plan.draft.name,
     )
     activations = tuple(layer.activation for layer in layers)
@@ -246,7 +247,17 @@ def bound(wiring: Wiring) -> Bound:
         calls.second_step if wiring.moves and whole else None,
         wiring,
         lambda: () if costs else tuple(partial(calls.cost, cost) for cost in named_costs(probe)),
+        not wiring.moves and _adds(wiring),
     )
+
+
+def _adds(wiring: Wiring) -> bool:
+    """Tell whether the program has updates with a rate in them, and no minus in any."""
+    outline = wiring.runner.program.outline
+    updates = (node for tree in outline.trees.values() for node in outline.facts(tree).updates)
+    rated = [u for u in updates if any(role(last_name(n)) == "rate" for n in ast.walk(u))]
+    signs = (type(node) for update in rated for node in ast.walk(update))
+    return bool(rated) and {ast.Sub, ast.USub}.isdisjoint(signs)
 
 
 def _own_cost(calls: Translator, cost: Cost) -> OwnCost:

@@ -5,10 +5,20 @@ import re
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 
-from gradcheck.audit.bind.arguments import PASSED, PER_ARRAY, Variables, options, returned, wants
+from gradcheck.audit.bind.arguments import (
+    PASSED,
+    PER_ARRAY,
+    Variables,
+    is_slope,
+    options,
+    required,
+    returned,
+    wants,
+)
+from gradcheck.audit.bind.assemble import Library, holds_layers
 from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.outline import Definition, Outline
-from gradcheck.audit.bind.roles import Role, role
+from gradcheck.audit.bind.roles import Role, is_numeric, role
 from gradcheck.audit.load import Source
 
 _BACKWARD = re.compile(r"(?i)back|grad|propagate$|bprop|bp$|deriv")
@@ -17,6 +27,7 @@ _PREDICT = re.compile(r"(?i)^(predict|__call__|think|query|output|run)")
 _INITIAL = re.compile(r"(?i)reset|init|build|create|make|setup|compile|rand")
 _COST = re.compile(r"(?i)cost|loss")
 _UPDATE = re.compile(r"(?i)update|step|descen|apply")
+_LAYERS = re.compile(r"(?i)layers|net|network|model")
 _ASIDE = re.compile(r"(?i)check|test|numeric|approx|plot|predict|accura|evaluat")
 
 
@@ -82,6 +93,8 @@ def _is_base(method: Definition, goal: Definition) -> bool:
 
 
 def _may_differentiate(outline: Outline, definition: Definition) -> bool:
+    if is_numeric(definition.name):
+        return False
     if not outline.propagates(definition.node) or _FORWARD.search(
         definition.name.replace("forward_back", "")
     ):
@@ -111,13 +124,22 @@ class _Script:
     def write(self) -> bool:
         """Write the driver. Return False if the goal needs what nothing provides."""
         goal = self.goal
+        library = Library(self.outline, self.variables)
+        layers = library.layers() if holds_layers(self.outline, goal) else None
+        made = [d for d in (goal, *self.peers) if d.name == "__init__" and goal.owner]
+        for name in (n for d in (goal, *made) for n in required(d) if layers):
+            whole = (
+                f"[{', '.join(layers or ())}]" if _LAYERS.fullmatch(name) else library.loss(name)
+            )
+            self.variables.given |= {name: whole} if whole else {}
         if goal.owner:
-            made = [d for d in (goal, *self.peers) if d.name == "__init__"]
             arguments = self.variables.arguments(made[0], sizes=True) if made else []
             into = self.block if goal.name == "__init__" else self.setup
             into.append(f"net_ = {goal.owner.name}({', '.join(arguments or [])})")
             if self.block:
                 return True
+            if layers:
+                self.setup += library.setup([d for d in self.peers if d.owner], layers)
             self.reached |= {d.node for method in made for d in self.outline.reach(method.node)}
         if start := self._initialiser():
             self._call(start, self.setup, sizes=True)
@@ -125,11 +147,16 @@ class _Script:
         if forward and not self._call(forward, self.block):
             return False
         cost = self._best(_COST, lambda d: not _BACKWARD.search(d.name))
-        has_cost = any(role(d.name) == "cost" for d in self.outline.reach(goal.node))
-        if cost and (forward or self._siblings()) and not has_cost:
+        has_cost = any(
+            role(d.name) == "cost" and not is_slope(d.name) for d in self.outline.reach(goal.node)
+        )
+        cost = None if has_cost else cost
+        if cost and (forward or self._siblings()):
             self._call(cost, self.block)
         if not all(self._call(each, self.block) for each in (goal, *self._siblings())):
             return False
+        if cost and cost.owner and not forward and self.outline.closure(cost.node).products:
+            self._call(cost, self.block)  # it has a forward pass of its own
         if (update := self._best(_UPDATE, self._only_updates)) and not self._steps(goal):
             self._call(update, self.block)
         return True
@@ -139,6 +166,9 @@ class _Script:
         wanted = wants(self.goal)
         if start is None or start.node in self.reached:
             return None
+        made = (d for d in self.peers if d.name == "__init__" and self._is_random(d))
+        if start.owner and any(made) and not self._is_random(start):
+            return None  # the constructor has drawn the weights, and this only clears something
         if len(start.parameters) == 2 and wanted >= {"params", "n_h"}:
             return None  # it draws one matrix, and the goal takes them all as a vector
         needed = wanted & {*PASSED} or start.owner or not wanted or self._siblings()
@@ -178,6 +208,10 @@ class _Script:
 
     def _steps(self, goal: Definition) -> bool:
         return any(_UPDATE.search(d.name) for d in self.outline.reach(goal.node))
+
+    def _is_random(self, definition: Definition) -> bool:
+        calls = self.outline.closure(definition.node).calls
+        return any(re.search("rand|normal|uniform", callee(call)) for call in calls)
 
     def _draws(self, definition: Definition) -> bool:
         facts = self.outline.closure(definition.node)

@@ -101,6 +101,22 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
     return costs
 
 
+def sees_the_masks(probe: Probe, output: Output | None, cost: Cost) -> bool:
+    """Tell whether a cost is of the pass that dropped units, and not of one for evaluation."""
+    draws = (e for e in probe.trial.events if probe.site(e).tag == "noise" and e.value.size > 1)
+    if not output or not output.places or (first := next(draws, None)) is None:
+        return True
+    undo = probe.undoing(probe.values) if cost.undone else {}
+    other = {**undo, (first.site, first.visit): np.flip}
+    one, two = (probe.run(taps=taps, tail=cost.tail) for taps in (undo, other))
+    try:
+        return cost.read(one) != cost.read(two) or bool(
+            (output.read(one) == output.read(two)).all()
+        )
+    except LookupError:
+        return True
+
+
 def named_costs(probe: Probe) -> list[Cost]:
     """Return the figures that only their names show to be costs: a hinge, an absolute error."""
     plain = set(map(place, probe.trial.events))

@@ -4,7 +4,6 @@ They come from the author's own loops and calls where there are any, and else fr
 """
 
 import ast
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -13,7 +12,7 @@ from gradcheck.audit.bind import compose
 from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.outline import DEFINITIONS, IMPORTS, Outline, flattened, root
 from gradcheck.audit.bind.program import Program
-from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.roles import is_numeric, role
 from gradcheck.audit.bind.standins import OPTIMISER_NAMES
 from gradcheck.audit.bind.supply import DATA
 from gradcheck.audit.load import Source
@@ -47,7 +46,9 @@ def drafts(
     script = outline.statements(source)
     yield from _scripted(outline, Draft(source, "", "loop", (), script))
     final = {node.name: node for node in script if isinstance(node, ast.FunctionDef)}
-    functions = [node for node in final.values() if outline.trains(node)]
+    functions = [
+        node for node in final.values() if outline.trains(node) and not is_numeric(node.name)
+    ]
     mains = [n for n in functions if not any(role(a.arg) in DATA for a in n.args.args)]
     for function in filter(wanted, mains):
         yield from _scripted(outline, _lifted(outline, source, script, function))
@@ -160,7 +161,7 @@ def _calls(outline: Outline, here: Draft, node: ast.stmt) -> Iterator[Draft]:
     """Yield a draft for each call that trains, with a variable for each computed argument."""
     for call in outline.facts(node).calls:
         known = callee(call) in outline.definitions
-        if re.search("(?i)check|numeric", callee(call)):
+        if is_numeric(callee(call)) or "check" in callee(call).lower():
             continue  # the author's own gradient check
         if isinstance(call.func, ast.Name) and not call.args and not call.keywords:
             continue  # its data is inside it, where lifting its body will reach

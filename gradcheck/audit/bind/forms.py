@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from gradcheck.audit.bind.absent import Absent
 from gradcheck.subject import Array
 
 Layout = Literal["rows", "columns", "single", "stack", "row-stack", "images"]
 Coding = Literal["matrix", "flat", "upright", "flat-1", "upright-1", "rows", "columns"]
-Packing = Literal["pairs", "tuple", "table", "label-first"]
+Packing = Literal["pairs", "tuple", "table", "label-first", "record"]
 
 LAYOUTS: dict[Layout, str] = {
     "rows": "examples in rows",
@@ -83,6 +84,8 @@ class Form:
 
     def together(self, X: Array, Y: Array) -> Any:
         """Return X and Y as one value."""
+        if self.packing == "record":  # its fields are filled in as they are asked for
+            return Absent("the data")
         x, y = self.inputs(X), self.labels(Y)
         if self.packing == "tuple" or self.layout == "single":
             return x, y

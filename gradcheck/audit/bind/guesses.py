@@ -185,6 +185,8 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         first_of_all.append(replace(form, layout="stack"))  # pairs are most often of columns
     if form.packing in ("table", "label-first") and survey.products and not wanted:
         first_of_all[:0] = [replace(form, packing=end) for end in ("table", "label-first")]
+    if survey.supply and survey.supply.paired and re.search("not str|'list' object has no", error):
+        first_of_all.insert(0, replace(form, packing="record"))
     # Labels that index must be class numbers, and a vector of weights goes with flat labels.
     if "used as indices" in error or ("params" in chosen and not survey.products):
         first_of_all.append(replace(form, coding="flat"))

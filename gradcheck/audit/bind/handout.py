@@ -24,13 +24,15 @@ from gradcheck.subject import Array
 class Gradients:
     """Where each slot's gradient appears, as the sum over some places.
 
-    They are `handed` out if a function returns them, or stores them for another to use.
+    They are `handed` out if a function returns them, or stores them for another to use. They are
+    `apart` from the update if it is another function's, so that no decay in them is the update's.
     """
 
     places: tuple[tuple[Place, ...], ...]
     names: tuple[str, ...]
     transposed: tuple[bool, ...]
     handed: bool
+    apart: bool
 
     def read(self, trial: Trial) -> list[Array]:
         """Return the gradients in another run."""
@@ -80,11 +82,13 @@ def find_gradients(probe: Probe) -> Gradients | None:
         if not found:
             return None
         chosen.append(found[-1])
+    backward = _multiplying(probe) - _updating(probe)
     return Gradients(
         tuple(offer.places for offer in chosen),
         tuple(offer.name for offer in chosen),
         tuple(offer.transposed for offer in chosen),
         all(offer.handed for offer in chosen),
+        all(offer.handed or offer.site.function in backward for offer in chosen),
     )
 
 
@@ -99,17 +103,21 @@ def _unlikeness(offer: _Offer, name: str, shape: tuple[int, ...]) -> tuple[bool,
     return offer.value.shape != shape, numbers[0] != numbers[1], not initial
 
 
+def _updating(probe: Probe) -> set[str | None]:
+    return {probe.site(event).function for event in probe.updates if event}
+
+
+def _multiplying(probe: Probe) -> set[str | None]:
+    program = probe.runner.program
+    functions = {program.sites[site].function for site in probe.trial.visits}
+    defined = (d for name in functions for d in program.outline.definitions.get(name or "", ()))
+    return {d.name for d in defined if program.outline.closure(d.node).products}
+
+
 def _offers(probe: Probe) -> Iterator[_Offer]:
     """Yield what whole statements computed from the labels, and its sums over the examples."""
-    updating = {probe.site(event).function for event in probe.updates if event}
+    updating, multiplying = _updating(probe), _multiplying(probe)
     results = {array.tobytes() for array in (*probe.values, *(probe.trial.after or ()))}
-    outline = probe.runner.program.outline
-    functions = {probe.site(event).function for event in probe.trial.events}
-    multiplying = {
-        name
-        for name in functions
-        if any(outline.closure(d.node).products for d in outline.definitions.get(name or "", ()))
-    }
     groups: dict[object, list[_Offer]] = {}
     for event in probe.trial.events:
         site = probe.site(event)

@@ -7,11 +7,11 @@ import ast
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar, cast
 
-from gradcheck.audit.bind.roles import role
+from gradcheck.audit.bind.roles import is_setting, role
 from gradcheck.audit.load import Source
 
 Kind = Literal["part", "assign", "store", "return", "loop", "call"]
-Tag = Literal["product", "log", "square", "root", "draw", "guard"]
+Tag = Literal["product", "log", "square", "root", "draw", "noise", "guard"]
 Node = TypeVar("Node", bound=ast.AST)
 
 _TAGS: dict[str, Tag] = {
@@ -20,6 +20,8 @@ _TAGS: dict[str, Tag] = {
     **dict.fromkeys(("square", "power", "pow", "norm"), "square"),
     **dict.fromkeys(("sqrt", "round", "around", "exp", "int"), "root"),
     **dict.fromkeys(("choice", "randint", "integers", "permutation", "sample"), "draw"),
+    **dict.fromkeys(("rand", "random", "binomial", "uniform", "random_sample", "randn"), "noise"),
+    "normal": "noise",
 }
 _TRACED = (ast.BinOp, ast.UnaryOp, ast.Call, ast.Compare, ast.Subscript)
 _UNTOUCHED = frozenset(("decorator_list", "pattern", "type_params"))
@@ -64,7 +66,7 @@ def tag(node: ast.AST) -> Tag | None:
         if callee(node) == "reduce" and isinstance(node.func, ast.Attribute):
             return _TAGS.get(last_name(node.func.value))
         coin = any(isinstance(a, ast.List) or getattr(a, "value", 0) == 2 for a in node.args[:2])
-        return None if coin and _TAGS.get(callee(node)) == "draw" else _TAGS.get(callee(node))
+        return "noise" if coin and _TAGS.get(callee(node)) == "draw" else _TAGS.get(callee(node))
     if isinstance(node, ast.BinOp):
         transposed = "T" in (getattr(node.left, "attr", ""), getattr(node.right, "attr", ""))
         # With a transpose, `*` is an outer product, or that of `np.matrix`.
@@ -81,6 +83,15 @@ def _factors(node: ast.expr) -> list[str]:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
         return _factors(node.left) + _factors(node.right)
     return [node.id] if isinstance(node, ast.Name) else []
+
+
+def _is_a_setting(node: Any) -> bool:
+    """Tell `args.lr` and `data["x_train"]`, which we can fill in if the record is absent."""
+    if type(node) is ast.Attribute:
+        keyed = getattr(node.value, "id", "self") not in ("self", "np")
+    else:
+        keyed = type(node) is ast.Subscript and type(getattr(node.slice, "value", 0)) is str
+    return keyed and type(node.ctx) is ast.Load and is_setting(last_name(node))
 
 
 def _is_report(node: ast.If) -> bool:
@@ -161,6 +172,7 @@ class Instrumenter:
         self.function: str | None = None
         self.statement: ast.stmt | None = None
         self.generator = self.guarding = False
+        self._methods: set[ast.AST] = set()  # `frame.drop(...)` is no dropout rate
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         """Return instrumented copies of statements."""
@@ -190,6 +202,12 @@ class Instrumenter:
         return new
 
     def _part(self, node: Any) -> Any:
+        new = self._traced(node)
+        if node not in self._methods and _is_a_setting(node):
+            return _hook("setting", node, self._site(node, "call"), new)
+        return new
+
+    def _traced(self, node: Any) -> Any:
         kind = type(node)
         if kind is ast.Name:
             return node
@@ -204,6 +222,8 @@ class Instrumenter:
             return self._copy(node)
         if kind is ast.UnaryOp and type(node.operand) is ast.Constant:
             return node
+        if kind is ast.Call:
+            self._methods.add(node.func)
         found, guarding = tag(node), self.guarding
         self.guarding = found == "log" or isinstance(getattr(node, "op", None), ast.Div)
         new = self._copy(node)

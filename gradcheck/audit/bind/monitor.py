@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gradcheck.audit.bind.absent import Absent, Halted, Missing
-from gradcheck.audit.bind.instrument import Site
+from gradcheck.audit.bind.instrument import Site, last_name
+from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.state import Path
 from gradcheck.subject import Array
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 Key = tuple[int, int]  # a site, and which visit to it
 Taps = Mapping[Key, Callable[[Any], Any]]
-_METHODS = ("value", "assign", "draw", "skip", "report", "call", "loop", "lap")
+_METHODS = ("value", "assign", "draw", "skip", "report", "call", "setting", "loop", "lap")
 _HOOKS = [(sys.intern(f"_gc_{method}"), method) for method in _METHODS]
 _MAX_ABSENCES = 1000  # assigned in one run: by then its loops only pass absent values around
 MAX_LAPS, _STATEMENT = 400_000, 0.25  # an assignment counts for a quarter of a lap
@@ -70,6 +71,9 @@ class Monitor:
         """The set-up is over."""
         self.in_block = written_out
 
+    def release(self) -> None:
+        """The run is over, so let go of its frames."""
+
     def trace(self, site: int, value: Any) -> Any:
         """Look at a value, and return the one to go on with."""
         return value
@@ -91,7 +95,8 @@ class Monitor:
 
     def draw(self, site: int, value: Any) -> Any:
         """Turn a random choice of examples into the examples in order."""
-        if self.supply and isinstance(value, np.ndarray | list) and np.ndim(value) == 1:
+        flat = isinstance(value, np.ndarray) and value.ndim == 1
+        if self.supply and (flat or (type(value) is list and all(map(np.isscalar, value)))):
             picks, m = np.asarray(value), self.supply.form.m
             if picks.dtype.kind == "i" and picks.size and picks.min() >= 0 and picks.max() < m:
                 ordered = np.arange(len(picks)) % m
@@ -117,6 +122,14 @@ class Monitor:
             return function
         # In a written-out loop, "relu" is passed to a layer and its partner: it is no option.
         return self.supply.calling(function, options=not self.in_block)
+
+    def setting(self, site: int, value: Any) -> Any:
+        """Fill in a field of an absent record. A script's data has its place in the plan."""
+        if self.supply is None or type(value) is not Absent:
+            return value
+        name, function = last_name(self.sites[site].node), self.sites[site].function
+        planned = role(name) in ("x", "y") and not function and not self.supply.paired
+        return value if planned else self.supply.fill(name, value)
 
     def loop(self, site: int) -> "Monitor":
         self.loops.append([site, 0])

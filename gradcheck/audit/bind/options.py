@@ -1,5 +1,6 @@
 """Wire a training path again with each option that it offers."""
 
+import ast
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +13,9 @@ from gradcheck.audit.bind.wiring import Miss, Wiring
 
 _ABOUT_SHAPES = re.compile("shape|dimension")
 _HIDDEN = re.compile("(?i)relu|tanh|sigmoid|logistic|elu|softplus")
+_LINEAR = re.compile("(?i)linear|identity")
+_ELSE = "anything else"
+_TASK = re.compile(f"(?i)regress|{_ELSE}")
 SWITCHED_ON = {"penalty": 0.625, "keep": 0.6875, "drop": 0.3125}  # unlike any author's own setting
 
 
@@ -32,8 +36,30 @@ def variants(found: Discovery, wiring: Wiring, seed: int) -> Iterator[tuple[str,
         if isinstance(other, Miss):
             if _is_broken(wiring, other, key, value):
                 found.lost.append(Lost([other], certain=True))
-        elif other.quality >= wiring.quality and _is_apt(wiring, other):
-            yield key, f"{offered[key]}={value!r}", replace(other, faithful=wiring.faithful)
+        elif other.quality >= wiring.quality:
+            # Another task may need another output, which is a second option.
+            task = _TASK.search(str(value)) and _logs(wiring) != _logs(other)
+            alone = not task and _is_apt(wiring, other)
+            if apt := other if alone else _as_regression(wiring, other, seed):
+                said = (f"{offered[k]}={v!r}" for k, v in apt.runner.options.items() if k != "rate")
+                yield key, ", ".join(said), replace(apt, faithful=wiring.faithful)
+
+
+def _as_regression(base: Wiring, other: Wiring, seed: int) -> Wiring | None:
+    """Pair an option that turns the cost into a square with a linear output, where it belongs."""
+    assert base.survey.supply is not None
+    if not _logs(base) or _logs(other) or not other.costs or not other.chain:
+        return None
+    if other.chain.layers[-1].activation == "identity":
+        return other
+    for word in sorted(base.survey.supply.offered):
+        if word.lower() == other.chain.layers[-1].activation:
+            for linear in filter(_LINEAR.fullmatch, _alternatives(base, word)):
+                options = {**other.runner.options, word: linear}
+                found = wire(replace(other.runner, options=options), seed)
+                if isinstance(found, Wiring) and found.quality >= base.quality:
+                    return found
+    return None
 
 
 def _is_broken(base: Wiring, miss: Miss, key: str, value: object) -> bool:
@@ -58,8 +84,13 @@ def _is_broken(base: Wiring, miss: Miss, key: str, value: object) -> bool:
 
 def _alternatives(wiring: Wiring, word: str) -> list[str]:
     """Return the other words that the code compares with whatever it compares with `word`."""
-    groups = wiring.runner.program.outline.words.values()
-    return sorted({other for words in groups if word in words for other in words} - {word})
+    outline = wiring.runner.program.outline
+    groups = (words for words in outline.words.values() if word in words)
+    if (known := {other for words in groups for other in words}) != {word}:
+        return sorted(known - {word})
+    forks = (node for node in outline.nodes if isinstance(node, ast.If) and node.orelse)
+    tests = (getattr(fork.test, "comparators", ()) for fork in forks)
+    return [_ELSE] * any(getattr(side, "value", None) == word for test in tests for side in test)
 
 
 def _is_apt(base: Wiring, other: Wiring) -> bool:

@@ -1,6 +1,7 @@
 """What statements read, write and reach, without running them."""
 
 import ast
+import builtins
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,6 +30,7 @@ class Facts:
     attributes: set[str] = field(default_factory=set)
     calls: list[ast.Call] = field(default_factory=list)
     comparisons: list[ast.Compare] = field(default_factory=list)
+    tables: list[ast.Dict] = field(default_factory=list)
     products: list[ast.AST] = field(default_factory=list)
     updates: list[ast.AST] = field(default_factory=list)
 
@@ -41,6 +43,7 @@ class Facts:
         self.attributes |= other.attributes
         self.calls += other.calls
         self.comparisons += other.comparisons
+        self.tables += other.tables
         self.products += other.products
         self.updates += other.updates
 
@@ -180,6 +183,8 @@ class Outline:
             self._arithmetic(node, found)
         elif kind is ast.Compare:
             found.comparisons.append(node)
+        elif kind is ast.Dict and len(node.keys) > 1:
+            found.tables.append(node)
         elif kind is ast.arg:
             found.binds.add(node.arg)
         elif kind is ast.alias:
@@ -223,16 +228,26 @@ class Outline:
 
     def _named(self, facts: Facts) -> Iterator[Definition]:
         yield from (d for name in sorted(facts.attributes) for d in self._defaults.get(name, ()))
+        # A method that is called without `self.` will crash, which is worth knowing.
+        bare = (call.func.id for call in facts.calls if type(call.func) is ast.Name)
+        selfless = {name for name in bare if self._is_only_a_method(name)}
         for name in (*facts.reads, *sorted(facts.attributes)):
             for definition in self.definitions.get(name, ()):
                 if isinstance(definition.node, ast.ClassDef):
                     made = self.definitions.get("__init__", ())
                     yield from (method for method in made if method.owner is definition.node)
-                elif definition.owner is None or name in facts.attributes:
+                elif definition.owner is None or name in facts.attributes or name in selfless:
                     yield definition
         unknown = (call.func for call in facts.calls if callee(call) not in self.definitions)
         if "__call__" in self.definitions and any(self._is_instance(f) for f in unknown):
             yield from self.definitions["__call__"]
+
+    def _is_only_a_method(self, name: str) -> bool:
+        same = self.definitions.get(name, ())
+        if not same or not all(d.owner for d in same) or hasattr(builtins, name):
+            return False
+        trees = self.trees.values()
+        return not any({name, "*"} & self.facts(tree).binds for tree in trees)
 
     @cached_property
     def _defaults(self) -> dict[str, list[Definition]]:
@@ -245,6 +260,8 @@ class Outline:
         }
 
     def _is_instance(self, function: ast.expr) -> bool:
+        if hasattr(list, last_name(function)) or hasattr(dict, last_name(function)):
+            return False
         return root(function) == "self" or last_name(function) in self.assigned
 
     @cached_property
@@ -268,7 +285,15 @@ class Outline:
 
     def trains(self, *nodes: ast.AST) -> bool:
         """Tell whether statements might take a step of gradient descent."""
-        return bool(self.closure(*nodes).updates) and self.propagates(*nodes)
+        facts = self.closure(*nodes)
+        one_unit = bool(facts.products) and not self._has_layers
+        return bool(facts.updates) and (self.propagates(*nodes) or one_unit)
+
+    @cached_property
+    def _has_layers(self) -> bool:
+        """Whether anything sends an error backwards. A lone unit learns without that."""
+        statements = (node for tree in self.trees.values() for node in flattened(tree.body))
+        return any(map(self.propagates, statements))
 
     def loads(self, function: ast.FunctionDef) -> bool:
         """Tell whether a function returns what it makes of a file, and is no part of a network."""
@@ -279,7 +304,7 @@ class Outline:
 
     @cached_property
     def words(self) -> dict[str, list[str]]:
-        """The words that each variable is compared with: the settings of an option."""
+        """The settings of options: what each variable is compared with, and keys to functions."""
         found: dict[str, dict[str, None]] = {}
         for test in (c for tree in self.trees.values() for c in self.facts(tree).comparisons):
             constants = (
@@ -290,11 +315,24 @@ class Outline:
             left = left.value if left is not test.left and isinstance(left, ast.Attribute) else left
             if words:
                 found.setdefault(last_name(left), {}).update(words)
+        for number, table in enumerate(
+            t for tree in self.trees.values() for t in self.facts(tree).tables
+        ):
+            keys = [key.value for key in table.keys if isinstance(key, ast.Constant)]
+            code = (self.facts(value) for value in table.values)
+            if all(self.definitions.keys() & {*each.reads, *each.attributes} for each in code):
+                found[f"table {number}"] = dict.fromkeys(k for k in keys if isinstance(k, str))
         return {name: list(words) for name, words in found.items()}
 
     def is_class(self, name: str) -> bool:
         """Tell whether the author defines a class of this name."""
         return any(isinstance(d.node, ast.ClassDef) for d in self.definitions.get(name, ()))
+
+    def needs_instance(self, name: str) -> bool:
+        """Tell a class whose methods take `self` from a function, or a mere group of them."""
+        classes = (d.node for d in self.definitions.get(name, ()) if type(d.node) is ast.ClassDef)
+        methods = (node for each in classes for node in each.body if type(node) is ast.FunctionDef)
+        return any(argument.arg == "self" for node in methods for argument in node.args.args[:1])
 
     def signature(self, call: ast.Call) -> list[str]:
         """Return the parameter names of what a call most likely calls."""

@@ -61,14 +61,30 @@ def plans(program: Program, draft: Draft) -> Iterator[Plan]:
     values = {} if draft.origin == "composed" else _rehearsed(program, draft, roles)
     loop: Any = compose.parsed("for _ in range(2): pass")[0]
     loop.body = list(draft.block)
-    for data in itertools.chain(choices, _choices(roles, values)):
+    choices += _choices(roles, values)
+    for position, data in enumerate(choices):
         setup = needed(outline, draft.before, draft.after, reads, data)
+        if not position and (earlier := _upstream(outline, draft, setup, data)) != data:
+            choices.insert(1, earlier)
         facts = [outline.facts(node) for node in (*setup, *draft.block)]
         free = {name for node in (*setup, *draft.block) for name in _outer_reads(outline, node)}
         holes = free.difference(program.builtins, data, *(fact.binds for fact in facts))
         samples = {meant: values.get(name) for name, meant in data.items()}
         named = all(roles.get(name, meant) == meant for name, meant in data.items())
         yield Plan(draft, setup, loop, data, tuple(sorted(holes)), samples, named, epilogue)
+
+
+def _upstream(
+    outline: Outline, draft: Draft, setup: Sequence[ast.stmt], data: dict[str, Role]
+) -> dict[str, Role]:
+    """Return `data` with `raw` for `X = raw.T / 255`, if the set-up takes its sizes from `raw`."""
+    read = {name for node in setup for name in outline.facts(node).reads}
+    made = {n: node for node in draft.before for n in outline.facts(node).binds if n in data}
+    sources = {n: [*outline.facts(node).reads.keys() - {"np", "numpy"}] for n, node in made.items()}
+    earlier = {n: raw[0] for n, raw in sources.items() if len(raw) == 1 and raw[0] in read}
+    plain = {n: raw for n, raw in earlier.items() if raw not in {*outline.definitions, *data}}
+    found = {plain.get(name, name): meant for name, meant in data.items()}
+    return found if len(found) == len(data) else data
 
 
 def _epilogue(outline: Outline, draft: Draft) -> list[ast.stmt]:
@@ -124,6 +140,7 @@ def _suspects(outline: Outline, draft: Draft, setup: list[ast.stmt]) -> dict[str
     for node in setup:
         if isinstance(node, DEFINITIONS):
             found |= {n: role(n) for n in outline.facts(node).reads if n not in found}
+    found |= {"M": None} if "M" in found else {}  # as likely a matrix as a count
     changed = {n for node in draft.block for n in outline.facts(node).binds}
     code = {n for node in setup if isinstance(node, DEFINITIONS) for n in outline.facts(node).binds}
     bound = {name for node in setup for name in outline.facts(node).binds}

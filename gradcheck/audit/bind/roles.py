@@ -13,6 +13,10 @@ Role = Literal[
     "activation", "index", "depth",
 ]  # fmt: skip
 
+_SETTINGS = (
+    "rate", "momentum", "penalty", "keep", "drop", "epochs", "sizes", "n_x", "n_y", "n_h", "m",
+    "batch", "depth", "x", "y",
+)  # fmt: skip
 _COUNT = r"(n|no|nb|num|number|size|sizes|sz|dim|dims|count|cnt|nodes?|neurons|units|len|length)"
 _IN = r"(x|in|inp|ins|input|inputs|feature|features|feat|feats|pixels|attributes|entradas?)"
 _OUT = r"(y|out|outs|output|outputs|class|classes|cls|label|labels|targets?|categories|sal?idas?)"
@@ -75,6 +79,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("pairs", _word("data|dataset|batch|samples?|examples?|set|pairs|train|training|rows?")),
     ("index", r"^(i|j|k|it|idx|index|e|ep|step)$"),
 )
+_NUMERIC = re.compile(rf"numeric|finite_diff|^(?=.*grad).*{_word('num|approx')}")
 _HELD_OUT = re.compile(r"(?i:test|valid|eval)|(^|_)(val|dev|cv)($|_)|Val")
 
 
@@ -96,6 +101,16 @@ def role(name: str) -> Role | None:
         return "penalty"
     spelt = words(name) if not re.fullmatch(r"[a-wA-W]\d+", name) or name[0] in "aAwWbB" else ""
     return next((found for found, pattern in _PATTERNS if re.search(pattern, spelt)), None)
+
+
+def is_setting(field: str) -> bool:
+    """Tell whether we could fill in this field of a record that is absent."""
+    return role(field) in _SETTINGS and field not in ("T", "shape")
+
+
+def is_numeric(name: str) -> bool:
+    """Tell a function that takes the author's own finite differences."""
+    return bool(_NUMERIC.search(words(name)))
 
 
 def is_held_out(name: str) -> bool:

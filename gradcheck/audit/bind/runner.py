@@ -15,6 +15,7 @@ from gradcheck.audit.bind.monitor import Monitor, Stop, reseed
 from gradcheck.audit.bind.plans import Plan
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import Role, role
+from gradcheck.audit.bind.state import is_huge
 from gradcheck.audit.bind.supply import DATA, Options, Supply
 from gradcheck.audit.bind.survey import Survey
 from gradcheck.audit.bind.trial import Lap, Trial
@@ -94,8 +95,10 @@ class Runner:
                 if not isinstance(monitor, Trial) or monitor.after is None:
                     monitor.error = error
         program.laps += monitor.laps
-        if isinstance(monitor, Trial):
-            monitor.frames.clear()
-            if not (monitor.error or monitor.setup_errors or program.is_edited):
-                scope.clear()  # it is a cycle, and the next run is to have its memory
+        if not program.is_edited:
+            monitor.release()
+            # The scope is a cycle, so free it by hand. A traceback needs what it can show.
+            failed = monitor.error or monitor.setup_errors or monitor.halted
+            for name in [name for name in scope if not failed or is_huge(scope[name])]:
+                del scope[name]
         return monitor

@@ -43,7 +43,9 @@ class Lost:
     hurried: bool = False
 
 
-def search(program: Program, plan: Plan, seed: int, budget: float, seconds: float) -> Wiring | Lost:
+def search(
+    program: Program, plan: Plan, seed: int, budget: float = 150, seconds: float = math.inf
+) -> Wiring | Lost:
     """Return the wiring of a plan, unless it runs only on a special case of what it is for.
 
     `budget` counts runs of a small network. Large ones count for more. Only code that is slow in

@@ -192,7 +192,14 @@ def _random() -> ModuleType:
     vars(module).update(vars(np.random))
     makers = ("seed", "default_rng", "RandomState")
     vars(module).update({name: seeded(getattr(np.random, name)) for name in makers})
+    vars(module).update(permutation=_permutation)
     return module
+
+
+def _permutation(items: Any) -> Any:
+    """The order of the examples is ours to choose, and old NumPy took ragged pairs of them."""
+    pairs = isinstance(items, list) and items and isinstance(items[0], list | tuple)
+    return list(items) if pairs else np.random.permutation(items)  # noqa: NPY002
 
 
 def _numpy() -> ModuleType:

@@ -16,6 +16,7 @@ Path = tuple[Any, ...]
 NUMBERS = (float, int, np.floating, np.integer)
 _OPAQUE = (str, bytes, ModuleType, FunctionType, Absent, range, type(None))
 _WIDEST, _DEEPEST = 1024, 8
+_LARGEST = 1 << 22  # entries; an array beyond this holds data, and no weights
 
 
 @dataclass
@@ -66,6 +67,11 @@ def as_array(value: Any) -> Array | None:
     return None
 
 
+def is_huge(value: Any) -> bool:
+    """Tell an array that is not worth copying or keeping."""
+    return isinstance(value, np.ndarray) and value.size > _LARGEST
+
+
 def _children(value: Any, objects: bool) -> Any:
     if isinstance(value, dict):
         return value.items() if len(value) <= _WIDEST else ()
@@ -81,6 +87,8 @@ def leaves(
 ) -> Iterator[tuple[Path, Any, Array]]:
     """Yield the path, the object and a copy of each numeric leaf, through the author's objects."""
     if isinstance(value, _OPAQUE) or len(path) > _DEEPEST or id(value) in above:
+        return
+    if is_huge(value):
         return
     if (array := as_array(value)) is not None:
         yield path, value, array

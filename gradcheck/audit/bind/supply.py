@@ -1,6 +1,7 @@
 """Stand in for absent values by their roles, and turn the knobs that a program offers."""
 
 import ast
+import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ _NEUTRAL: dict[Role | None, Any] = {
 }  # fmt: skip
 DATA: tuple[Role, ...] = ("x", "y", "pairs")
 _SIZES = ("m", "n_x", "n_y", "n_h", "batch")
+_LONGEST_LIST = 10  # of layers; a longer one is data
 _KNOBS = ("rate", "penalty", "keep", "drop")
 
 
@@ -111,6 +113,7 @@ class Supply:
         filled = []
         for position, name in enumerate(site.names):
             part, meant = value[position] if unpacked else value, self._role(name)
+            meant = _measured(part) or meant if meant == "pairs" else meant  # `data_count`
             if meant in DATA and site.function is None and not self.everywhere:
                 # Its layout is not known, so sizes read off our data might be the wrong ones.
                 filled.append(Absent(value.origin, meant))
@@ -154,7 +157,21 @@ class Supply:
             return [ends.get(i, 5) if isinstance(v, Absent) else v for i, v in enumerate(value)]
         if value is False and re.match(r"print_?(cost|loss)", name):
             return True
+        if type(value) in (list, tuple, dict):
+            return self._worded(name, value) if options else value
         return self.turn(name, value) if options or type(value) is not str else value
+
+    def _worded(self, name: str, value: Any, depth: int = 2) -> Any:
+        """Turn the words in a description of layers: `[(25, "relu"), (1, "sigmoid")]`."""
+        if type(value) is str and self.usage.is_word(value):
+            return self.turn(name, value)
+        if not depth or type(value) not in (list, tuple, dict) or len(value) > _LONGEST_LIST:
+            return value
+        old = [*(value.values() if type(value) is dict else value)]
+        new = [self._worded(name, part, depth - 1) for part in old]
+        if all(map(operator.is_, old, new)):
+            return value
+        return dict(zip(value, new, strict=True)) if type(value) is dict else type(value)(new)
 
     def activations(self, extra: int) -> Any:
         """Return a word for each layer, after `extra` for an input layer that is counted too."""

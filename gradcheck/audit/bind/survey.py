@@ -64,6 +64,10 @@ class Survey(Monitor):
         super().enter_block(written_out=written_out)
         self.tracing = True
 
+    def release(self) -> None:
+        for watched in self.rounds.values():
+            watched.frames.clear()
+
     def trace(self, site: int, value: Any) -> Any:
         self.visited.add(site)
         if isinstance(value, Absent):

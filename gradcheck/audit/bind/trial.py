@@ -60,6 +60,9 @@ class Trial(Monitor):
         self._copies: dict[object, Array] = {}
         self._depth = self._leaving = 0
 
+    def release(self) -> None:
+        self.frames.clear()
+
     def value(self, site: int, value: Any) -> Any:
         watched = self.tracing and (self.watch is None or site in self.watch)
         return self.trace(site, value) if watched else value

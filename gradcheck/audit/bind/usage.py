@@ -8,8 +8,9 @@ from functools import cached_property
 
 from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.outline import Outline
-from gradcheck.audit.bind.roles import Role
+from gradcheck.audit.bind.roles import Role, is_setting
 
+_SETTINGS = re.compile(r"(?i)^(conf|config|configs|cfg|hyper_?param\w*|settings)$")
 _MAKERS = re.compile("zeros|ones|empty|rand|randn|random|normal|uniform|standard_normal")
 
 
@@ -30,6 +31,10 @@ class Usage:
             names += sorted(self._passed_on.get(each, set()).difference(names))
         tested = max((words.get(each, []) for each in names), key=len)
         return next(iter(words.get(names[0], tested)), None) or self._numbers.get(names[0])
+
+    def is_word(self, text: str) -> bool:
+        """Tell whether the code knows a text as the setting of an option."""
+        return any(text in words for words in self.outline.words.values())
 
     def activations(self) -> tuple[str, str] | None:
         """Return a word for hidden layers and one for the output, if the code knows such."""
@@ -107,6 +112,13 @@ def is_sequence(function: ast.FunctionDef, name: str) -> bool:
         last_name(arg) == name for call in measured for arg in call.args
     )
     return listed and not any(isinstance(n, ast.Attribute) and n.attr != name for n in held)
+
+
+def is_settings(function: ast.FunctionDef, name: str) -> bool:
+    """Tell whether an argument is a record of sizes, rates or data: `config["n_hidden"]`."""
+    fields = (n for n in ast.walk(function) if getattr(getattr(n, "value", 0), "id", 0) == name)
+    keys = {last_name(n) for n in fields if isinstance(n, ast.Attribute | ast.Subscript)}
+    return bool(_SETTINGS.search(name)) or any(map(is_setting, keys - {name}))
 
 
 def _terms(node: ast.expr) -> Iterator[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradcheck.audit.bind.chain import Block, Chain
-from gradcheck.audit.bind.costs import Cost, find_costs
+from gradcheck.audit.bind.costs import Cost, find_costs, sees_the_masks
 from gradcheck.audit.bind.handout import Gradients, find_gradients
 from gradcheck.audit.bind.monitor import Event, passed_through
 from gradcheck.audit.bind.output import Output, OutputFinder
@@ -82,8 +82,9 @@ class Wiring:
 
     @cached_property
     def costs(self) -> list[Cost]:
-        """The costs that the author computes."""
-        return find_costs(self.probe, self.output, self.batch[1], tail=bool(self.used.all()))
+        """The costs that the author computes of the very pass that the step trains on."""
+        costs = find_costs(self.probe, self.output, self.batch[1], tail=bool(self.used.all()))
+        return [cost for cost in costs if sees_the_masks(self.probe, self.output, cost)]
 
     @cached_property
     def gradients(self) -> Gradients | None:

@@ -74,7 +74,7 @@ def measure(network: Bound, objective: Objective, case: Case, *, forgiving: bool
         return Measure(objective, case, truth, claimed, found, tolerance, stepped)
 
     # A decay in the update is the author's choice, unless it hides a wrong slope of a penalty.
-    free = not penalised and not (own and network.handed)
+    free = not penalised and not (own and _is_apart(network))
     given = measured(stepped=False, decay=free) if subject.gradients else None
     free = not penalised or bool(given and given.verdict)
     step = measured(stepped=True, decay=free) if subject.step else None
@@ -83,7 +83,8 @@ def measure(network: Bound, objective: Objective, case: Case, *, forgiving: bool
         shown = given if given and (given.verdict or findings) else step
     elif given and given.verdict is not Verdict.FAIL:
         findings = _uneven(network, step) or _handed(network, given, step, forgiving)
-        findings = findings or (() if step else _direction(given, None))
+        downhill = step or (network.added and given.fit.factor < 0)
+        findings = findings or (() if downhill else _direction(given, None))
         shown = given
     else:
         shown = given if given and (network.handed or not step) else step or given  # type: ignore[assignment]
@@ -99,6 +100,11 @@ def measure(network: Bound, objective: Objective, case: Case, *, forgiving: bool
         errors = dict.fromkeys(truth, abs(shown.fit.factor - 1))
         shown = replace(shown, fit=replace(shown.fit, factor=1.0, verdicts=wrong, errors=errors))
     return replace(shown, findings=findings)
+
+
+def _is_apart(network: Bound) -> bool:
+    gradients = network.wiring and network.wiring.gradients
+    return network.handed or bool(gradients and gradients.apart)
 
 
 def _error(code: str, stage: Stage, message: str, *notes: str) -> tuple[Finding, ...]:
@@ -208,12 +214,14 @@ def _handed(
 ) -> tuple[Finding, ...]:
     """Gradients that are handed out beside the author's own cost must match it exactly."""
     own = given and given.objective.own
-    if not (given and own and own.scales and network.handed):
+    if not (given and own and own.scales and _is_apart(network)):
         return ()
     if given.verdict is Verdict.FAIL:
         # The step is right as a whole. That excuses a late 1/m, but not a penalty of its own.
         penalised = step and step.fit.decay and step.fit.decay.keys() <= {*given.fit.wrong}
         return (mismatch(network, given),) if penalised else ()
+    if not network.handed:
+        return ()
     factor, m = abs(given.fit.factor), given.case.m
 
     def among(value: float, numbers: Iterable[float]) -> bool:

@@ -1,0 +1,210 @@
+"""Settings, options and side calculations around a network change nothing about its verdict."""
+
+import pytest
+
+from gradcheck.audit.bind.discover import discover
+from gradcheck.audit.bind.program import Program
+from gradcheck.audit.load import read
+from gradcheck.audit.obstacles import obstacles
+from tests.audit.programs import DRIVER, audited, each_case, written
+
+WRONG_SLOPE = {"(1 - A1**2)": "(1 - A1)"}
+STALE = {"        back = g @ self.W.T\n": "", "return back": "return g @ self.W.T"}
+DRIVEN = {
+    "g = part.backward(g, rate)\n": """g = part.backward(g, rate)
+net = Stack()
+net.add(Dense(2, 3))
+net.add(Squash(tanh, tanh_prime))
+net.add(Dense(3, 1))
+net.use(mse, mse_prime)
+net.fit(np.random.rand(9, 2), np.random.rand(9, 1), 100, 0.1)"""
+}
+GIVEN_A_LIST = {"def __init__(self):": "def __init__(self, layers):", "= []": "= layers"}
+GIVEN_A_LIST |= {"self.parts.append(part)": "pass"}
+CONFIGURED = {
+    "def train(X, Y, rate=0.01, lambd=0, epochs=100000):": "def train(X, Y, config, lambd=0):",
+    "X.shape[0], 4, 1": 'X.shape[0], config["n_hidden"], 1',
+    "range(epochs)": 'range(config["epochs"])',
+    "p = update(p, grads, rate)": 'p = update(p, grads, config["learning_rate"])',
+    DRIVER: "",
+}
+RECORD = {
+    "def train(X, Y, rate": "def train(data, rate",
+    "    p = initialise(": '    X, Y = data["x_train"], data["y_train"]\n    p = initialise(',
+    DRIVER: "",
+}
+EVALUATED = {
+    "def forward(X, p):": "def forward(X, p, training=True):",
+    '    A2 = sigmoid(p["W2"] @ A1 ': "    D = (np.random.rand(*A1.shape) < 0.8) / 0.8 if training"
+    ' else 1\n    A2 = sigmoid(p["W2"] @ (A1 * D) ',
+    "(Z1, A1)": "(D, A1)",
+    "Z1, A1 = cache": "D, A1 = cache",
+    "@ dZ2 * (1": "@ dZ2 * D * (1",
+    "dZ2 @ A1.T": "dZ2 @ (A1 * D).T",
+    "        cost = compute_cost(A2, Y, p, lambd)\n": "",
+    "grads, rate)\n    return p": "grads, rate)\n"
+    "        cost = compute_cost(forward(X, p, False)[0], Y, p, lambd)\n    return p",
+}
+DIFFERENCES = {
+    DRIVER: DRIVER
+    + """
+def num_grads(X, Y, p):
+    before = forward(X, p)
+    p["b2"] += 1e-6
+    return forward(X, p) - before
+num_grads(X, Y, initialise(3, 4, 1))"""
+}
+TASKS = {
+    "def forward(X, p):": "def forward(X, p, output):",
+    'A2 = sigmoid(p["W2"] @ A1 + p["b2"])': 'A2 = p["W2"] @ A1 + p["b2"]\n'
+    '    if output == "sigmoid":\n        A2 = sigmoid(A2)\n'
+    '    elif output == "linear":\n        pass',
+    "def compute_cost(A2, Y, p, lambd):": "def compute_cost(A2, Y, task):\n"
+    '    if task == "classes":\n'
+    "        return -np.mean(Y * np.log(A2) + (1 - Y) * np.log(1 - A2))\n"
+    "    else:\n        return np.mean((A2 - Y) ** 2) / 2\ndef unused(A2, Y, p, lambd):",
+    "lambd=0, epochs": 'task="classes", output="sigmoid", epochs',
+    "= forward(X, p)": "= forward(X, p, output)",
+    "= compute_cost(A2, Y, p, lambd)": "= compute_cost(A2, Y, task)",
+    "= backward(X, Y, A2, cache, p, lambd)": "= backward(X, Y, A2, cache, p, 0)",
+}
+TABLE = {
+    "def forward(X, p):": """def relu(Z):
+    return np.maximum(Z, 0)
+def tanh(Z):
+    return np.tanh(Z)
+CURVES = {"tanh": (tanh, lambda A: 1 - A**2), "relu": (relu, lambda A: A > 0)}
+def forward(X, p, kinds):""",
+    "A1 = np.tanh(Z1)": "A1 = CURVES[kinds[0]][0](Z1)",
+    "(Z1, A1)": "(kinds, A1)",
+    "Z1, A1 = cache": "kinds, A1 = cache",
+    "(1 - A1**2)": "CURVES[kinds[0]][1](A1)",
+    "= forward(X, p)": "= forward(X, p, kinds)",
+    "def train(X, Y, ": "def train(X, Y, kinds, ",
+    "\ntrain(X, Y)": '\ntrain(X, Y, ["tanh", "logistic"])',
+}
+ADDED = {
+    "dZ2 = A2 - Y": "dZ2 = Y - A2",
+    "p[key] - rate": "p[key] + rate",
+    "+ lambd / m": "- lambd / m",
+    "def update(p, grads, rate):": "def learn(p, grads, rate):",
+    "def train(": "'''",
+    DRIVER: "'''",
+}
+PIXELS = {
+    "X = np.array([[0, 0, 1], [0, 1, 1], [1, 0, 1], [1, 1, 1], [1, 1, 0]])": (
+        'images = np.load("absent.npy")\nX = images / 2'
+    ),
+    "((3, 4))": "((images.shape[1], 4))",
+}
+ONE_UNIT = {
+    "w1 = 2 * np.random.random((4, 1)) - 1\n": "",
+    "random((3, 4))": "random(3)",
+    "    l1 = 1 / (1 + np.exp(-X.dot(w0)))": """    for x, target in zip(X, y):
+        out = 1 / (1 + np.exp(-np.dot(x, w0)))
+        w0 += (target - out) * out * (1 - out) * x
+'''""",
+    "X.T.dot(mid)": "'''",
+}
+OWN_COST = {
+    "    def learn(": """    def loss(self, x, y):
+        return -np.log(self.predict(x)[np.arange(len(x)), y]).mean()
+
+    def learn(""",
+    "net = Net([8, 5, 3])\nfor epoch in range(100000):\n    net.learn(features, labels)": "",
+}
+TRAINER = {
+    "net = Net([8, 5, 3])\nfor epoch in range(100000):\n    net.learn(features, labels)": """
+def trainer(model, x, y, rate):
+    for epoch in range(100):
+        model.V -= rate * model.learn(x, y)""",
+    "        self.V -= self.lr * self.h.T.dot(top)\n": "",
+    "mid.sum(axis=0)\n": "mid.sum(axis=0)\n        return self.h.T.dot(top)\n",
+    "sizes, lr=0.001": "sizes, lr",
+}
+CLEARING = {
+    "    def predict(": "    def reset(self):\n        self.c = np.zeros(3, 3)\n\n    def predict(",
+    "net = Net([8, 5, 3])\nfor epoch in range(100000):\n    net.learn(features, labels)": "",
+}
+PASSED_ON = {
+    "        self.V -= self.lr * self.h.T.dot(top)": """        dV = self.h.T.dot(top)
+        dd = top.sum(axis=0)
+        dU = x.T.dot(mid)
+        dc = mid.sum(axis=0)
+        print(-np.log(out[np.arange(len(x)), y]).mean())
+        self.step([dV, dd, dU, dc])
+
+    def step(self, slopes):
+        self.V -= self.lr * slopes[0]""",
+    "self.lr * top.sum(axis=0)": "self.lr * slopes[1]",
+    "self.lr * x.T.dot(mid)": "self.lr * slopes[2]",
+    "self.lr * mid.sum(axis=0)": "self.lr * slopes[3]",
+}
+
+RIGHT = {
+    "library": {
+        "no driver": {},
+        "a driver that adds the layers": DRIVEN,
+        "no driver, and a list of layers": GIVEN_A_LIST,
+    },
+    "functions": {
+        "settings in a record": CONFIGURED,
+        "data in a record": RECORD,
+        "a cost without the dropout": EVALUATED,
+        "its own finite differences crash": DIFFERENCES,
+        "regression in an else": TASKS,
+        "a table of activations": TABLE,
+        "steps for an update that we cannot call": ADDED,
+    },
+    "inline": {"sizes from the raw data": PIXELS, "one unit": ONE_UNIT},
+    "in_place": {
+        "a cost that nothing calls": OWN_COST,
+        "a function that trains a model it is given": TRAINER,
+        "a broken method that nothing calls": CLEARING,
+        "a decay in the update": PASSED_ON | {"* slopes[0]": "* (slopes[0] + 0.1 * self.V)"},
+    },
+}
+WRONG = {
+    "library": {
+        "no driver": STALE,
+        "a driver that adds the layers": DRIVEN | STALE,
+        "a method without self": {"out = self(x)": "out = run(x)", "def __call__": "def run"},
+    },
+    "functions": {
+        "settings in a record": CONFIGURED | WRONG_SLOPE,
+        "data in a record": RECORD | WRONG_SLOPE,
+        "a cost without the dropout": EVALUATED | {"@ dZ2 * D * (1": "@ dZ2 * (1"},
+        "regression in an else": TASKS | {"** 2) / 2": "** 2)"},
+        "a table of activations": TABLE | {"A > 0": "A >= 0"},
+    },
+    "inline": {
+        "sizes from the raw data": PIXELS | {"* l1 * (1 - l1)": "* l1"},
+        "one unit": ONE_UNIT | {"* out * (1 - out) * x": "* out * x"},
+    },
+    "in_place": {
+        "a function that trains a model it is given": TRAINER | {"model.V -=": "model.V +="},
+        "a cost that nothing calls": OWN_COST
+        | {"-np.log(self.predict(x)": "-np.log(self.predict(x / 2)"},
+        "a penalty that the cost lacks": PASSED_ON | {"dV = ": "dV = self.V / 9 + "},
+    },
+}
+
+
+@each_case({"pass": RIGHT, "fail": WRONG})
+def test_a_program_gets_its_verdict(tmp_path, program, edits, verdict):
+    audit = audited(written(tmp_path, program, edits))
+    assert audit.verdict == verdict, audit.findings
+
+
+@pytest.mark.parametrize("epochs", ["epochs", "100000"])
+def test_a_whole_training_run_is_never_taken_for_one_step(tmp_path, epochs):
+    edits = {"range(epochs)": f"range({epochs})", "p[key] - rate *": "p[key] - 0 *"}
+    audit = audited(written(tmp_path, "functions", edits))
+    assert [finding.code for finding in audit.findings][:1] == ["not-updated"]
+
+
+def test_a_search_that_runs_out_of_time_blames_nobody(tmp_path):
+    path = written(tmp_path, "functions", {"Z1, A1 = cache": "Z1, A1, A2 = cache"})
+    assert audited(path).verdict == "fail"
+    hurried = obstacles(discover(Program(read(path)), seed=0, seconds=0))
+    assert [each.finding.severity for each in hurried] == ["warning"]
