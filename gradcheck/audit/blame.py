@@ -5,6 +5,7 @@ A wrong "fail" costs a student marks, so every doubt goes against us.
 
 import ast
 import re
+from dataclasses import replace
 
 from gradcheck.audit.bind.absent import Missing
 from gradcheck.audit.bind.monitor import passed_through
@@ -95,6 +96,9 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
         return False
     if isinstance(error, AssertionError) and miss.told:
         return False
+    widths = {m.runner.form.n_y for m in lost.misses if m.progress >= miss.progress}
+    if miss.outputs in {*miss.told} - widths:
+        return False  # labels as wide as the output never came this far
     if isinstance(error, UnboundLocalError):
         # A variable that some branch above would have set may be waiting for an option.
         name = re.findall(r"'(\w+)'", text)[0]
@@ -103,8 +107,11 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
     # The inputs went through a layer. So either labels of other shapes meet the very same end,
     # or they meet an earlier one, and these labels are the right ones.
     form = miss.runner.form
-    alike = [m for m in lost.misses if m.runner.form.with_labels_of(form) == form]
-    same = {m.runner.form.coding for m in alike if str(error_of(m)) == text}
+    alike = [m for m in lost.misses if replace(m.runner.form, coding=form.coding) == form]
+    wider = (
+        m for m in lost.misses if replace(m.runner.form, n_y=form.n_y, coding=form.coding) == form
+    )
+    same = {m.runner.form.coding for m in (alike if ours else wider) if str(error_of(m)) == text}
     return len(same) > 1 or any(m.progress < miss.progress and m.survey.products for m in alike)
 
 

@@ -140,8 +140,15 @@ PASSED_ON = {
     "self.lr * x.T.dot(mid)": "self.lr * slopes[2]",
     "self.lr * mid.sum(axis=0)": "self.lr * slopes[3]",
 }
+ONE_ROW = {
+    "[[0, 0, 1], [0, 1, 1], [1, 0, 1], [1, 1, 1], [1, 1, 0]]": "[[1, 0, 1]]",
+    "[[0], [1], [1], [0], [1]]": "[0.3, 0.9]",
+    "(4, 1)": "(4, 2)",
+    "(y - l2)": "np.array([[y[k] - l2[0][k] for k in range(len(y))]])",
+}
 
 RIGHT = {
+    "written_out": {"a name for each weight": {}},
     "library": {
         "no driver": {},
         "a driver that adds the layers": DRIVEN,
@@ -156,7 +163,7 @@ RIGHT = {
         "a table of activations": TABLE,
         "steps for an update that we cannot call": ADDED,
     },
-    "inline": {"sizes from the raw data": PIXELS, "one unit": ONE_UNIT},
+    "inline": {"sizes from the raw data": PIXELS, "one unit": ONE_UNIT, "one row": ONE_ROW},
     "in_place": {
         "a cost that nothing calls": OWN_COST,
         "a function that trains a model it is given": TRAINER,
@@ -165,6 +172,7 @@ RIGHT = {
     },
 }
 WRONG = {
+    "written_out": {"a name for each weight": {"top * self.w4": "top * self.w3"}},
     "library": {
         "no driver": STALE,
         "a driver that adds the layers": DRIVEN | STALE,

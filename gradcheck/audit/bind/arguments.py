@@ -149,9 +149,9 @@ class Variables:
         return None if meant in PASSED else f"{name}_"
 
     def _by_its_keys(self, name: str) -> Role | None:
-        """Return the role of a dict that has the course's keys: `p["W1"]`, `g["dW" + str(l)]`."""
-        key = re.search(rf"\b{name}\[f?['\"](d?[Wwb]|[AZaz])[\d'\"{{]", self.goal.source.text)
-        return key and ("grads" if key[1][0] == "d" else "params" if key[1] in "Wwb" else "cache")
+        """Return the role of a dict that has the course's keys: `p["W1"]`, `c["A" + str(l)]`."""
+        key = re.search(rf"\b{name}\[f?['\"]([WwbAZaz])[\d'\"{{]", self.goal.source.text)
+        return key and ("params" if key[1] in "Wwb" else "cache")
 
     def _for_unknown(self, definition: Definition, name: str, *, sizes: bool) -> str | None:
         """Return something for an argument whose name explains nothing."""

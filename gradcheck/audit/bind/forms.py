@@ -1,7 +1,7 @@
 """The ways in which programs want their data laid out."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from gradcheck.audit.bind.absent import Absent
 from gradcheck.subject import Array
 
 Layout = Literal["rows", "columns", "single", "stack", "row-stack", "images"]
-Coding = Literal["matrix", "flat", "upright", "flat-1", "upright-1", "rows", "columns"]
+Coding = Literal["matrix", "flat", "upright", "flat-1", "upright-1", "rows", "columns", "single"]
 Packing = Literal["pairs", "tuple", "table", "label-first", "record"]
 
 LAYOUTS: dict[Layout, str] = {
@@ -28,7 +28,7 @@ LAYOUTS: dict[Layout, str] = {
 class Form:
     """How X (n_x, m) and Y (n_y, m) are handed over.
 
-    A "matrix" of labels is laid out like X, and "rows" or "columns" is one laid out otherwise.
+    A "matrix" of labels is laid out like X, and "rows", "columns" or "single" otherwise.
     The other codings give a class number for each example, from 0 or from 1, in a "flat" vector
     or an "upright" two-dimensional array. `packing` says how one variable holds both X and Y.
     `hidden` gives the widths to use where the program leaves them to its caller.
@@ -54,10 +54,6 @@ class Form:
         """The batch size to set, where the program has one."""
         return max(self.m // 2, 1) if self.halved else self.m
 
-    def with_labels_of(self, other: "Form") -> "Form":
-        """Return this form with another's coding of the labels."""
-        return replace(self, coding=other.coding)
-
     def inputs(self, X: Array) -> Any:
         """Return X as the program wants it."""
         X = np.vstack([np.ones_like(X[:1]), X]) if self.ones else X * self.scale
@@ -74,7 +70,7 @@ class Form:
     def _coded(self, Y: Array) -> Any:
         if self.coding == "matrix":
             return _laid_out(Y, self.layout)
-        if self.coding in ("rows", "columns"):
+        if self.coding in ("rows", "columns", "single"):
             return _laid_out(Y, self.coding)
         classes = Y.argmax(axis=0) if self.n_y > 1 else Y[0].astype(int)
         classes = classes + self.coding.endswith("-1")

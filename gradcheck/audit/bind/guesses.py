@@ -28,7 +28,7 @@ def is_possible(form: Form) -> bool:
     square = form.layout != "images" or (
         math.isqrt(form.n_x) ** 2 == form.n_x > 9 and not form.ones
     )
-    single = form.layout != "single" or form.m == 1
+    single = "single" not in (form.layout, form.coding) or form.m == 1
     return square and single and min(form.n_x, form.n_y, form.m) > 0 and form.n_x * form.m < 2e6
 
 
@@ -75,7 +75,7 @@ def sampled(plan: Plan) -> Iterator[Form]:
                 or coding.endswith("-1") > from_one
             ):
                 continue
-            if np.shape(form.labels(np.zeros((n_y, m)))) == Y.shape:
+            if is_possible(form) and np.shape(form.labels(np.zeros((n_y, m)))) == Y.shape:
                 yield form
 
 
@@ -106,7 +106,7 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     chosen = survey.supply.chose if survey.supply else set()
     error = str(survey.error or next(iter(survey.setup_errors), ""))
     told = miss.told
-    slots = [slot for watched in list(survey.rounds.values())[:2] for slot in watched.slots]
+    slots, shapes = miss.slots, miss.shapes
     numbers = [
         slot.held
         for slot in slots
@@ -115,8 +115,6 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     text = miss.runner.plan.draft.source.text
     written = [int(n) for n in _BATCH.findall(text)]
     written = [n for n in written if form.m < n <= 512]
-    shapes = [slot.value.shape for slot in slots if slot.value.ndim == 2]
-    shapes = [shape for shape in shapes if form.m not in shape or form.m == 1] or shapes
     first, last = (shapes[0], shapes[-1]) if shapes else ((), ())
     # An error about a product names the width that it wanted beside the one that it got.
     wanted = [int(n) for n in re.findall(r"\d+(?= \(dim)|(?<=from )\d+", error) if int(n) != form.m]
@@ -132,6 +130,7 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     # Under a softmax one output is always 1, and hides that the code takes any number of classes.
     more = [3] * (form.n_y == 1 and 1 in miss.n_y)
     more += [n for n in miss.foreign if n <= 64 and (survey.products or not wanted)][:1]
+    more += [miss.outputs] if miss.outputs in told and not wanted else []
     n_ys = _some(
         [*more, *miss.n_y, *[3] * ("n_y" in chosen), *sorted(last), form.n_y, 3, *told, 1, 2], 5
     )
@@ -143,7 +142,7 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         if "n_x" in chosen:
             yield replace(form, ones=not form.ones)
         own_first = sorted(_LAYOUTS[:2], key=form.layout.__ne__)
-        n_y = _outputs(shapes) if wanted and not chosen & {"sizes", "n_y"} else None
+        n_y = miss.outputs if wanted and not chosen & {"sizes", "n_y"} else None
         if n_y and form.n_y == 1 < n_y != form.m != n_xs[0]:
             yield from (replace(form, layout=way, n_x=n_xs[0], n_y=n_y) for way in own_first)
         for some, layouts in ((n_xs[:4], own_first), (n_xs[:3], _LAYOUTS), (n_xs, _LAYOUTS)):
@@ -196,17 +195,6 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     return itertools.chain(
         first_of_all, few(likely, 11), few(unlikely, 6), rest(), likely, unlikely
     )
-
-
-def _outputs(shapes: list[tuple[int, ...]]) -> int | None:
-    """Return the width at which these arrays end, if they are plainly a network's layers."""
-    matrices = [shape for shape in dict.fromkeys(shapes) if 1 not in shape]
-    if len(matrices) < 2:
-        return None
-    ends = [n for n in matrices[-1] if not {n - 1, n} & {*matrices[-2]}]
-    columns = {max(shape) for shape in shapes if 1 in shape}
-    last = matrices[-1] in shapes[-1:] or not columns or set(ends) <= columns
-    return ends[0] if len(ends) == 1 and last and shapes[-1] != (1, 1) else None
 
 
 def _some(sizes: list[int], most: int) -> list[int]:

@@ -16,6 +16,7 @@ from gradcheck.audit.load import Source
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
 _READERS = re.compile(r"read_\w+|open|load(txt|mat)?|genfromtxt|File")
+_WEIGHT = re.compile(r"w_?\d+")
 _TRANSPOSES = frozenset(("T", "transpose", "outer", "einsum", "tensordot", "swapaxes"))
 
 
@@ -97,6 +98,11 @@ def is_update(node: Any) -> bool:
     )
     held = last_name(node.left) or last_name(getattr(node.left, "func", node)) == "getattr"
     return scaled and bool(held) and isinstance(node.op, ast.Sub)
+
+
+def _is_a_weight(node: ast.expr) -> bool:
+    """Tell `w3` or `self.w3`, which may be one number of a network that is written out in full."""
+    return bool(_WEIGHT.fullmatch(getattr(node, "id", None) or getattr(node, "attr", "")))
 
 
 def _is_main_guard(node: ast.stmt) -> bool:
@@ -209,6 +215,7 @@ class Outline:
             found.reads[node.target.id] = None
         if type(node) is ast.BinOp:
             entries = type(node.left) is type(node.right) is ast.Subscript
+            entries |= _is_a_weight(node.left) and type(node.right) is not ast.Constant
             if tag(node) == "product" or (entries and type(node.op) is ast.Mult):
                 found.products.append(node)
 

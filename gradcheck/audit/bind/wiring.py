@@ -48,6 +48,29 @@ class Miss:
         known |= {form.n_x, form.n_y, form.m, form.n_y * form.m, form.n_x * form.m}
         return [n for n in self.told if not known & {n - 1, n}]
 
+    @cached_property
+    def slots(self) -> list[Slot]:
+        """What the program held as its outer loops began."""
+        return [slot for watched in [*self.survey.rounds.values()][:2] for slot in watched.slots]
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The shapes of the matrices among them, without our data's if there are others."""
+        shapes = [slot.value.shape for slot in self.slots if slot.value.ndim == 2]
+        m = self.runner.form.m
+        return [shape for shape in shapes if m not in shape or m == 1] or shapes
+
+    @cached_property
+    def outputs(self) -> int | None:
+        """The width at which those matrices end, if they are plainly a network's layers."""
+        matrices = [shape for shape in dict.fromkeys(self.shapes) if 1 not in shape]
+        if len(matrices) < 2 or self.shapes[-1] == (1, 1):
+            return None
+        ends = [n for n in matrices[-1] if not {n - 1, n} & {*matrices[-2]}]
+        biases = {max(shape) for shape in self.shapes if 1 in shape}
+        last = matrices[-1] == self.shapes[-1] or set(ends) <= biases
+        return ends[0] if len(ends) == 1 and last else None
+
     @property
     def in_update(self) -> bool:
         """Whether the run got as far as a statement that updates an array, and that raised."""
@@ -139,10 +162,18 @@ class Wiring:
         """Whether a wrong gradient is surely the author's, and no misreading of the labels."""
         if self.met:
             return True
+        if not self.chain and self._takes_several_steps:
+            return False
         if not self.costs and any(map(self._is_recoding, self.probe.trial.events)):
             return False
         plain = self.runner.form.coding == "matrix" and self.broadcast is None
         return self.faithful or bool(self.chain and plain)
+
+    @property
+    def _takes_several_steps(self) -> bool:
+        """Whether the lap updates once for each example, and so is no single step."""
+        probe, m = self.probe, self.runner.form.m
+        return m > 1 and any(probe.trial.visits[e.site] >= m for e in probe.updates if e)
 
     def _is_recoding(self, event: Event) -> bool:
         """Tell whether an event turns our labels into targets such as -1 and 1, or 0.1 and 0.9."""

@@ -42,7 +42,7 @@ def judge(network: Bound, settings: Settings) -> Judgement:
     if (
         unseen := [name for name in refuted if name not in found.fit.wrong]
     ) and not found.fit.wrong:
-        if found.objective.model:
+        if found.objective.model or found.fit.decay:
             doubt = f"finite differences and the textbook disagree about {listed(unseen)}"
         else:  # the sampled entries were right, and some other is not
             fit = replace(

@@ -33,7 +33,8 @@ class Objective:
         rng, truth = np.random.default_rng(case.seed), {}
         for name, value in case.params.items():
             truth[name] = np.full(value.shape, np.nan)
-            for entry in rng.permutation(value.size)[:_SAMPLED]:
+            # The first entry may be a bias, which a penalty spares.
+            for entry in [0, *1 + rng.permutation(value.size - 1)[: _SAMPLED - 1]]:
                 costs = []
                 for step in (_STEP, -_STEP):
                     moved = value.copy()
