@@ -140,6 +140,19 @@ PASSED_ON = {
     "self.lr * x.T.dot(mid)": "self.lr * slopes[2]",
     "self.lr * mid.sum(axis=0)": "self.lr * slopes[3]",
 }
+ABSOLUTE = {
+    "cost = -np.sum(Y * np.log(A2) + (1 - Y) * np.log(1 - A2)) / m": "cost = abs(A2 - Y).mean()",
+    "lambd=0, epochs": "epochs",
+    "    p = initialise(": "    lambd = float()\n    p = initialise(",
+    "    cost += lambd": "    # ",
+}
+APART = {
+    "def compute_cost(A2, Y, p, lambd):": "def cost(X, Y, p, lambd):\n    A2, _ = forward(X, p)",
+    "def backward(X, Y, A2, cache, p, lambd):": "def gradient(X, Y, p, lambd):\n"
+    "    A2, cache = forward(X, p)",
+    "def update(": "'''",
+    DRIVER: "'''",
+}
 ONE_ROW = {
     "[[0, 0, 1], [0, 1, 1], [1, 0, 1], [1, 1, 1], [1, 1, 0]]": "[[1, 0, 1]]",
     "[[0], [1], [1], [0], [1]]": "[0.3, 0.9]",
@@ -155,6 +168,8 @@ RIGHT = {
         "no driver, and a list of layers": GIVEN_A_LIST,
     },
     "functions": {
+        "a cost with its own forward pass": APART,
+        "an absolute cost": ABSOLUTE | {"dZ2 = A2 - Y": "dZ2 = np.sign(A2 - Y) * A2 * (1 - A2)"},
         "settings in a record": CONFIGURED,
         "data in a record": RECORD,
         "a cost without the dropout": EVALUATED,
@@ -179,6 +194,8 @@ WRONG = {
         "a method without self": {"out = self(x)": "out = run(x)", "def __call__": "def run"},
     },
     "functions": {
+        "a cost with its own forward pass": APART | {' + lambd / m * p["W2"]': ""},
+        "an absolute cost beside another's gradients": ABSOLUTE,
         "settings in a record": CONFIGURED | WRONG_SLOPE,
         "data in a record": RECORD | WRONG_SLOPE,
         "a cost without the dropout": EVALUATED | {"@ dZ2 * D * (1": "@ dZ2 * (1"},

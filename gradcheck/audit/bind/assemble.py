@@ -4,6 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import PurePosixPath
 
 from gradcheck.audit.bind.arguments import Variables, is_slope, required
 from gradcheck.audit.bind.instrument import callee, last_name
@@ -107,10 +109,13 @@ class Library:
         return None
 
     def _imported(self, name: str) -> str:
-        """Return an expression for a definition, which may be in another file."""
+        """Return a name, and have the driver import it if it is another file's."""
         source = self.outline.definitions[name][-1].source
-        here = source is self.variables.goal.source
-        return name if here else f"_gc_module({source.file!r}).{name}"
+        parts = PurePosixPath(source.file).with_suffix("").parts
+        module = ".".join([*takewhile(str.isidentifier, parts[::-1])][::-1])
+        if module and source is not self.variables.goal.source:
+            self.variables.setup.append(f"from {module} import {name}")
+        return name
 
 
 def _appends(method: ast.FunctionDef, name: str) -> bool:

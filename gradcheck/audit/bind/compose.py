@@ -16,7 +16,7 @@ from gradcheck.audit.bind.arguments import (
     wants,
 )
 from gradcheck.audit.bind.assemble import Library, holds_layers
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.instrument import callee, last_name, tag
 from gradcheck.audit.bind.outline import Definition, Outline
 from gradcheck.audit.bind.roles import Role, is_numeric, role
 from gradcheck.audit.load import Source
@@ -139,7 +139,7 @@ class _Script:
             if self.block:
                 return True
             if layers:
-                self.setup += library.setup([d for d in self.peers if d.owner], layers)
+                self.setup += [*library.setup([d for d in self.peers if d.owner], layers)]
             self.reached |= {d.node for method in made for d in self.outline.reach(method.node)}
         if start := self._initialiser():
             self._call(start, self.setup, sizes=True)
@@ -151,15 +151,24 @@ class _Script:
             role(d.name) == "cost" and not is_slope(d.name) for d in self.outline.reach(goal.node)
         )
         cost = None if has_cost else cost
-        if cost and (forward or self._siblings()):
+        alone = cost and not forward and self._stands_alone(cost)
+        late = alone and goal.owner and self.outline.trains(goal.node)  # after one lap of its loop
+        if cost and (forward or alone or self._siblings()) and not late:
             self._call(cost, self.block)
         if not all(self._call(each, self.block) for each in (goal, *self._siblings())):
             return False
-        if cost and cost.owner and not forward and self.outline.closure(cost.node).products:
-            self._call(cost, self.block)  # it has a forward pass of its own
+        if cost and late:
+            self._call(cost, self.block)
         if (update := self._best(_UPDATE, self._only_updates)) and not self._steps(goal):
             self._call(update, self.block)
         return True
+
+    def _stands_alone(self, cost: Definition) -> bool:
+        """Tell a cost that has a forward pass of its own, and is of the goal's network."""
+        same = cost.owner or cost.parameters[:3] == self.goal.parameters[:3]
+        paired = same and (cost.owner or options(cost) == options(self.goal))
+        logs = any(tag(call) == "log" for call in self.outline.closure(self.goal.node).calls)
+        return bool(paired and not logs and self.outline.closure(cost.node).products)
 
     def _initialiser(self) -> Definition | None:
         start = self._best(_INITIAL, lambda d: d.name != "__init__" and self._draws(d))

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradcheck.audit.bind.chain import Seen
 from gradcheck.audit.bind.instrument import Site, callee
-from gradcheck.audit.bind.monitor import Event
+from gradcheck.audit.bind.monitor import Event, Taps
 from gradcheck.audit.bind.output import Output
 from gradcheck.audit.bind.probe import Place, Probe, place
 from gradcheck.audit.bind.roles import role, words
@@ -20,6 +20,7 @@ from gradcheck.subject import Array
 
 _COST = re.compile(r"cost|loss|objective|entropy|^j($|_)")
 _COST_FUNCTION = re.compile(r"(?i)^mse$|(cost|loss)$")
+_ABSOLUTE = ("abs", "absolute", "fabs")
 _BOOKKEEPING = re.compile(r"(?i)prev|old|last|best|min(?!i)|smooth|diff|delta|change|running|ema")
 
 
@@ -55,8 +56,13 @@ class _Moved(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> list[Cost]:
-    """Return the costs that the step reports: at most one from a logarithm, one from a square."""
+def find_costs(
+    probe: Probe, output: Output | None, Y: Array, *, tail: bool, handed: bool
+) -> list[Cost]:
+    """Return the costs that the step reports: at most one from a logarithm, one from a square.
+
+    An absolute error is more often only watched, so it counts only beside gradients `handed` out.
+    """
     taps = probe.undoing(probe.values)
     base = probe.run(taps=taps, tail=tail)
     if tail and (base.error or base.after is None):
@@ -98,7 +104,20 @@ def find_costs(probe: Probe, output: Output | None, Y: Array, *, tail: bool) -> 
             late = place(nan) not in plain
             cost = Cost(nan.site, 1, nan.path, logarithmic, (1.0,), late, late)
         costs += [cost] if cost else []
-    return costs
+    return costs if costs or not handed else _absolute(probe, events, taps, tail=tail)
+
+
+def _absolute(probe: Probe, events: Sequence[Event], taps: Taps, *, tail: bool) -> list[Cost]:
+    """Return an absolute error, if a function that is called the cost returns it."""
+    inside = (e for e in events if _COST_FUNCTION.search(probe.site(e).function or ""))
+    calls = (e for e in inside if isinstance(probe.site(e).node, ast.Call) and e.value.size > 1)
+    seed = next((e for e in calls if callee(probe.site(e).node) in _ABSOLUTE), None)
+    if seed is None or place(seed) not in probe.on_labels:
+        return []
+    nudged = probe.run(taps={**taps, (seed.site, seed.visit): lambda v: v * 1.25}, tail=tail)
+    moved = (each for each in _moved(probe, events, nudged.events) if each.event.value.size == 1)
+    returns = (each.event for each in moved if each.site.kind == "return")
+    return [Cost(e.site, 1, e.path, False, (1.0,), bool(taps), False) for e in returns][:1]
 
 
 def sees_the_masks(probe: Probe, output: Output | None, cost: Cost) -> bool:

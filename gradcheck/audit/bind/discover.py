@@ -126,7 +126,8 @@ def _is_worth_composing(found: Discovery, draft: Draft) -> bool:
         return False
     if found.wirings and draft.origin == "composed" and not draft.goal.args.args:
         return False
-    driven = any(w.met and w.runner.plan.draft.origin != "composed" for w in found.wirings)
+    own = (w for w in found.wirings if w.runner.plan.draft.origin != "composed")
+    driven = any(w.met or w.recodes for w in own)
     return not driven or found.program.outline.trains(draft.goal)
 
 

@@ -57,7 +57,6 @@ class Program:
         self.sites: list[Site] = []
         self.assumed: dict[str, None] = {}
         self.builtins: dict[str, Any] = {**vars(builtins), **_BUILTINS, "__import__": self._import}
-        self.builtins["_gc_module"] = lambda file: self.module(self.sources[file])
         lacking = (s for s in self.sources.values() if "np" in self.unbound(s))
         if any("import *" not in source.text for source in lacking):
             self.builtins["np"] = standins.library("numpy")

@@ -106,7 +106,8 @@ class Wiring:
     @cached_property
     def costs(self) -> list[Cost]:
         """The costs that the author computes of the very pass that the step trains on."""
-        costs = find_costs(self.probe, self.output, self.batch[1], tail=bool(self.used.all()))
+        tail, handed = bool(self.used.all()), bool(self.gradients and self.gradients.handed)
+        costs = find_costs(self.probe, self.output, self.batch[1], tail=tail, handed=handed)
         return [cost for cost in costs if sees_the_masks(self.probe, self.output, cost)]
 
     @cached_property
@@ -164,7 +165,7 @@ class Wiring:
             return True
         if not self.chain and self._takes_several_steps:
             return False
-        if not self.costs and any(map(self._is_recoding, self.probe.trial.events)):
+        if not self.costs and self.recodes:
             return False
         plain = self.runner.form.coding == "matrix" and self.broadcast is None
         return self.faithful or bool(self.chain and plain)
@@ -174,6 +175,11 @@ class Wiring:
         """Whether the lap updates once for each example, and so is no single step."""
         probe, m = self.probe, self.runner.form.m
         return m > 1 and any(probe.trial.visits[e.site] >= m for e in probe.updates if e)
+
+    @property
+    def recodes(self) -> bool:
+        """Whether the step makes targets of its own out of our labels."""
+        return any(map(self._is_recoding, self.probe.trial.events))
 
     def _is_recoding(self, event: Event) -> bool:
         """Tell whether an event turns our labels into targets such as -1 and 1, or 0.1 and 0.9."""
