@@ -95,7 +95,7 @@ def _never_updates(found: Discovery) -> Iterator[Finding]:
     outline, sites = found.program.outline, found.program.sites
     runs: list[Wiring | Miss] = [*found.wirings, *(lost.misses[0] for lost in found.lost)]
     own = (run.survey for run in runs if run.runner.plan.draft.origin != "composed")
-    moving = [wiring.runner.plan.draft.block[0] for wiring in found.wirings if wiring.moves]
+    moving = [wiring.runner.plan.draft for wiring in found.wirings if wiring.moves]
     for site in (sites[s] for survey in own for s in survey.skipped - survey.entered):
         loop = site.node
         if not (found.wirings and loop.lineno and outline.closure(loop).updates):
@@ -103,7 +103,7 @@ def _never_updates(found: Discovery) -> Iterator[Finding]:
         # A loop over a variable may be empty only because our data set is small.
         laps = loop.iter if isinstance(loop, ast.For) else loop.test
         fixed = outline.facts(laps).reads.keys() <= {"range"}
-        if all(fixed and step in ast.walk(loop) for step in moving):
+        if all(fixed and (d.origin == "composed" or d.block[0] in ast.walk(loop)) for d in moving):
             message = "the loop that holds the update never runs"
             finding = Finding("not-updated", "error" if fixed else "warning", message, "update")
             yield located(finding, site.source, loop.lineno, site.function)

@@ -19,6 +19,18 @@ net.add(Dense(3, 1))
 net.use(mse, mse_prime)
 net.fit(np.random.rand(9, 2), np.random.rand(9, 1), 100, 0.1)"""
 }
+RELU = {
+    "class Stack:": """class Relu:
+    def forward(self, z):
+        self.z = z
+        return np.maximum(z, 0)
+
+    def backward(self, g, rate):
+        return g * (self.z < 0)
+
+
+class Stack:"""
+}
 GIVEN_A_LIST = {"def __init__(self):": "def __init__(self, layers):", "= []": "= layers"}
 GIVEN_A_LIST |= {"self.parts.append(part)": "pass"}
 CONFIGURED = {
@@ -164,6 +176,7 @@ RIGHT = {
     "written_out": {"a name for each weight": {}},
     "library": {
         "no driver": {},
+        "a wrong layer that the driver leaves out": DRIVEN | RELU,
         "a driver that adds the layers": DRIVEN,
         "no driver, and a list of layers": GIVEN_A_LIST,
     },
@@ -190,6 +203,7 @@ WRONG = {
     "written_out": {"a name for each weight": {"top * self.w4": "top * self.w3"}},
     "library": {
         "no driver": STALE,
+        "no driver, and a layer that ours leaves out": RELU,
         "a driver that adds the layers": DRIVEN | STALE,
         "a method without self": {"out = self(x)": "out = run(x)", "def __call__": "def run"},
     },

@@ -42,7 +42,7 @@ def parsed(text: str) -> list[ast.stmt]:
 
 def drivers(
     outline: Outline, source: Source, wanted: Callable[[ast.FunctionDef], bool]
-) -> Iterator[tuple[ast.FunctionDef, list[ast.stmt], list[ast.stmt]]]:
+) -> Iterator[tuple[Definition, list[ast.stmt], list[ast.stmt]]]:
     """Yield each wanted function that may compute gradients, with a set-up and a block."""
     final = [
         definition
@@ -70,7 +70,7 @@ def drivers(
             if script.write() and (text := (*script.setup, "", *script.block)) not in written:
                 written.add(text)
                 setup, block = ("\n".join(lines) for lines in (script.setup, script.block))
-                yield goal.node, parsed(setup), parsed(block)
+                yield goal, parsed(setup), parsed(block)
 
 
 def differentiates(outline: Outline, name: str) -> bool:

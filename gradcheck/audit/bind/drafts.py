@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from gradcheck.audit.bind import compose
+from gradcheck.audit.bind.assemble import holds_layers
 from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.outline import DEFINITIONS, IMPORTS, Outline, flattened, root
 from gradcheck.audit.bind.program import Program
@@ -33,6 +34,7 @@ class Draft:
     within: tuple["Draft", ...] = ()
     goal: ast.FunctionDef | None = None  # the function that was lifted, or composed around
     repeats: bool = False  # the block is the body of a loop
+    assembled: bool = False  # we chose the layers
 
 
 def drafts(
@@ -53,7 +55,8 @@ def drafts(
     for function in filter(wanted, mains):
         yield from _scripted(outline, _lifted(outline, source, script, function))
     for goal, setup, block in compose.drivers(outline, source, wanted):
-        yield Draft(source, goal.name, "composed", [*script, *setup], block, goal=goal)
+        draft = Draft(source, goal.name, "composed", [*script, *setup], block, goal=goal.node)
+        yield replace(draft, assembled=holds_layers(outline, goal))
     for function in functions:
         if function not in mains and wanted(function):
             yield from _scripted(outline, _lifted(outline, source, script, function))

@@ -41,6 +41,11 @@ def with_parts(audit: Audit, found: Discovery) -> Audit:
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         outcomes = dict(_outcomes(program, unrun))
         wrong = {p: _finding(program, p, o) for p, o in outcomes.items() if o.status == "wrong"}
+    if found.wirings and all(w.runner.plan.draft.assembled for w in found.wirings):
+        # We chose which layers to use, so the others are on offer as much as those.
+        certain = [p for p in wrong if p.layer and _is_certain(program, p, outcomes[p], False)]
+        if errors := [wrong.pop(part) for part in certain]:
+            return _decided(audit, Verdict.FAIL, (*errors, *audit.findings), outcomes)
     if found.wirings:
         note = "no network that was checked runs it, so it does not affect the verdict"
         return replace(audit, findings=(*audit.findings, *_warnings(wrong, note)))
