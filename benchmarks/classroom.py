@@ -20,7 +20,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "tests/data/submissions"
-CLASS, LARGE_CLASS, NBGRADER_CLASSES = 300, 3000, (2, 12)
+CLASS, LARGE_CLASS, NBGRADER_CLASSES = 300, 3000, (2, 32)
 SPEEDUP, GROWTH, MEGABYTES = 20, 1.1, 1024
 
 SOLUTION = """import numpy as np

@@ -158,6 +158,18 @@ ABSOLUTE = {
     "    p = initialise(": "    lambd = float()\n    p = initialise(",
     "    cost += lambd": "    # ",
 }
+BUFFER = {
+    "for j in range(60000):": "room = np.ones((5, 5))\nroom[:, :4] = 0\nfor j in range(60000):",
+    "(4, 1)": "(5, 1)",
+    "    l2 = 1 / (1 + np.exp(-l1.dot(w1)))": "    room[:, :4] = l1\n"
+    "    l2 = 1 / (1 + np.exp(-room.dot(w1)))",
+    "top.dot(w1.T)": "top.dot(w1[:4].T)",
+    "l1.T.dot(top)": "room.T.dot(top)",
+}
+RELU_ON_TOP = {
+    "y = np.sin(x[:, :2])": "y = np.sin(x[:, :1])",
+    'Activation("tanh"), Dense(6, 2)]': 'Activation("relu"), Dense(6, 1), Activation("relu")]',
+}
 APART = {
     "def compute_cost(A2, Y, p, lambd):": "def cost(X, Y, p, lambd):\n    A2, _ = forward(X, p)",
     "def backward(X, Y, A2, cache, p, lambd):": "def gradient(X, Y, p, lambd):\n"
@@ -173,6 +185,7 @@ ONE_ROW = {
 }
 
 RIGHT = {
+    "layers": {"a ReLU on the output": RELU_ON_TOP},
     "written_out": {"a name for each weight": {}},
     "library": {
         "no driver": {},
@@ -191,7 +204,12 @@ RIGHT = {
         "a table of activations": TABLE,
         "steps for an update that we cannot call": ADDED,
     },
-    "inline": {"sizes from the raw data": PIXELS, "one unit": ONE_UNIT, "one row": ONE_ROW},
+    "inline": {
+        "sizes from the raw data": PIXELS,
+        "one unit": ONE_UNIT,
+        "one row": ONE_ROW,
+        "a buffer": BUFFER,
+    },
     "in_place": {
         "a cost that nothing calls": OWN_COST,
         "a function that trains a model it is given": TRAINER,
@@ -200,6 +218,7 @@ RIGHT = {
     },
 }
 WRONG = {
+    "layers": {"an option beside a ReLU on the output": RELU_ON_TOP | {"self.a**2": "self.a"}},
     "written_out": {"a name for each weight": {"top * self.w4": "top * self.w3"}},
     "library": {
         "no driver": STALE,

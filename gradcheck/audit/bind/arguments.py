@@ -224,4 +224,6 @@ def _data(names: list[str]) -> dict[str, str]:
     vague = roles[:1] in (["x"], [None]) and roles[1:2] in ([None], ["output"])
     if vague and not {"y", "pairs"} & {*roles} and "x" not in roles[1:]:
         return {names[0]: "X", names[1]: "Y"}
+    if roles[:2] in ([None, "y"], ["x", "pairs"]) and roles.count("x") + roles.count("y") == 1:
+        return {names[0]: "X", names[1]: "Y"}
     return {}

@@ -142,7 +142,7 @@ def _explore(
             return None
         unsure = not any(moved) or probe.trial.error  # a crash may have cut the update short
         learnt = (i for i in rest if moved[i] or unsure or values[i].squeeze().ndim == 2)
-        extra = [i for i in learnt if _influences(probe, output, i)]
+        extra = [i for i in learnt if not _is_buffer(probe, i) and _influences(probe, output, i)]
     if not (kept := sorted({*chained, *extra})) or (dangling and not extra):
         return None
     whole = None if dangling else chain
@@ -162,7 +162,7 @@ def _traced(
     runner: Runner, lap: Lap, seed: int
 ) -> tuple[Probe, Chain | None, Output | None] | None:
     """Trace a step, drawing again while some layer's activation cannot be told."""
-    rng = np.random.default_rng([seed, 2])
+    rng, tried = np.random.default_rng([seed, 2]), []
     for _ in range(_DRAWS):
         probe = Probe(runner, lap, [drawn(slot.value.shape, rng) for slot in lap.slots], seed)
         if probe.trial.after is None or not probe.on_labels:
@@ -175,8 +175,9 @@ def _traced(
         if chain is None or not any(map(_is_unclear, chain.layers)):
             return probe, chain, output
         layers = (replace(l, activation=OWN) if _is_unclear(l) else l for l in chain.layers)
-        chain = replace(chain, layers=tuple(layers))
-    return probe, chain, output
+        tried.append((probe, replace(chain, layers=tuple(layers)), output))
+    # A ReLU on the output is dead in many draws.
+    return max(tried[::-1], key=lambda each: bool(each[2] and each[2].met))
 
 
 def _trained_on(probe: Probe) -> NDArray[np.bool_]:
@@ -212,6 +213,14 @@ def _forward(probe: Probe, among: NDArray[np.bool_]) -> tuple[Chain | None, Outp
             return chain, None  # no weights are left to lead on to an output of this width
     other, own = finder.other(chain.layers[-1] if chain else None)
     return replace(chain, layers=(*chain.layers[:-1], own)) if chain and own else chain, other
+
+
+def _is_buffer(probe: Probe, position: int) -> bool:
+    """Tell an array that the forward pass fills in, whatever the labels, from one that learns."""
+    event = probe.updates[position]
+    if event is None or (event.site, 0, ()) in probe.on_labels:
+        return False
+    return not is_update(probe.site(event).statement)
 
 
 def _influences(probe: Probe, output: Output, position: int) -> bool:

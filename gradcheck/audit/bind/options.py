@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
+from gradcheck.audit.bind.chain import OWN
 from gradcheck.audit.bind.discover import Discovery
 from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.monitor import passed_through
@@ -107,7 +110,9 @@ def _is_apt(base: Wiring, other: Wiring) -> bool:
     if not base.chain or not other.chain:
         return bool(base.chain) == bool(other.chain)
     *hidden, last = base.chain.layers
-    alike = all(layer.activation == last.activation for layer in hidden) and bool(hidden)
+    # A ReLU that was only seen above zero could not be named.
+    unnamed = last.activation == OWN and last.A is not None and np.array_equal(last.A, last.Z)
+    alike = {layer.activation for layer in hidden} == {"relu" if unnamed else last.activation}
     squared = not any(cost.logarithmic for cost in base.costs)
     return other.chain.layers[-1].activation == last.activation or (alike and squared)
 

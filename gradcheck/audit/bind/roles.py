@@ -74,6 +74,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
         ),
     ),
     ("y", r"^(y_?tr.*|train_?y|t|t_train|y_?batch|ydata|datay|ytest|testy|salidas?)$"),
+    ("y", r"^train(ing)?_(set_)?output$"),
     ("x", _word("x|xs|xb|inputs?|inp|features?|feats|images?|imgs?|patterns?|entradas?")),
     ("x", r"^(x_?tr.*|train_?x|x_?batch|xdata|datax|xtest|testx)$"),
     ("pairs", _word("data|dataset|batch|samples?|examples?|set|pairs|train|training|rows?")),
