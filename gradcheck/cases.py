@@ -61,7 +61,7 @@ def draw(subject: Subject, sizes: Sizes, m: int, seed: int = 0) -> Case:
     params = {}
     for name, shape in subject.shapes(sizes).items():
         if name in fan_in or (len(shape) > 1 and min(shape) > 1):
-            params[name] = _away_from_zero(rng, shape, 1.5 / np.sqrt(fan_in.get(name, shape[-1])))
+            params[name] = _away_from_zero(rng, shape, 1.5 / np.sqrt(fan_in.get(name, max(shape))))
         else:
             params[name] = _away_from_zero(rng, shape, 0.5)
     X = _away_from_zero(rng, (sizes[0], m), 1.5)

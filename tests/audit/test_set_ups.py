@@ -170,6 +170,23 @@ RELU_ON_TOP = {
     "y = np.sin(x[:, :2])": "y = np.sin(x[:, :1])",
     'Activation("tanh"), Dense(6, 2)]': 'Activation("relu"), Dense(6, 1), Activation("relu")]',
 }
+UNTRAINED = {
+    "        self.d -= self.lr * top.sum(axis=0)\n": "",
+    "        self.c -= self.lr * mid.sum(axis=0)\n": "",
+    "np.zeros(sizes[1])": "np.random.rand(sizes[1])",
+    "np.zeros(sizes[2])": "np.random.rand(sizes[2])",
+}
+STANDARDISED = {
+    "[8, 5, 3]": "[784, 8, 3]",
+    "        out = self.predict(x)\n": "        x = (x - x.mean(axis=0)) / x.std(axis=0)\n"
+    "        out = self.predict(x)\n"
+    "        print(-np.log(out[np.arange(len(x)), y] + 1e-8).mean())\n",
+}
+NONE = {
+    "            self.a = np.maximum(z, 0)\n": "            self.a = np.maximum(z, 0)\n"
+    "        elif self.kind is None:\n            self.a = z\n",
+    "return g * (self.a > 0)": "return g if self.kind is None else g * (self.a > 0)",
+}
 APART = {
     "def compute_cost(A2, Y, p, lambd):": "def cost(X, Y, p, lambd):\n    A2, _ = forward(X, p)",
     "def backward(X, Y, A2, cache, p, lambd):": "def gradient(X, Y, p, lambd):\n"
@@ -185,7 +202,7 @@ ONE_ROW = {
 }
 
 RIGHT = {
-    "layers": {"a ReLU on the output": RELU_ON_TOP},
+    "layers": {"a ReLU on the output": RELU_ON_TOP, "no activation on offer": NONE},
     "written_out": {"a name for each weight": {}},
     "library": {
         "no driver": {},
@@ -196,6 +213,7 @@ RIGHT = {
     "functions": {
         "a cost with its own forward pass": APART,
         "an absolute cost": ABSOLUTE | {"dZ2 = A2 - Y": "dZ2 = np.sign(A2 - Y) * A2 * (1 - A2)"},
+        "a bias that starts as one number": {"np.zeros((n_h, 1))": "np.zeros((1, 1))"},
         "settings in a record": CONFIGURED,
         "data in a record": RECORD,
         "a cost without the dropout": EVALUATED,
@@ -212,13 +230,18 @@ RIGHT = {
     },
     "in_place": {
         "a cost that nothing calls": OWN_COST,
+        "many inputs that the step standardises": STANDARDISED,
+        "biases that are constants": UNTRAINED,
         "a function that trains a model it is given": TRAINER,
         "a broken method that nothing calls": CLEARING,
         "a decay in the update": PASSED_ON | {"* slopes[0]": "* (slopes[0] + 0.1 * self.V)"},
     },
 }
 WRONG = {
-    "layers": {"an option beside a ReLU on the output": RELU_ON_TOP | {"self.a**2": "self.a"}},
+    "layers": {
+        "no activation on offer": NONE | {"return g if": "return g * self.a if"},
+        "an option beside a ReLU on the output": RELU_ON_TOP | {"self.a**2": "self.a"},
+    },
     "written_out": {"a name for each weight": {"top * self.w4": "top * self.w3"}},
     "library": {
         "no driver": STALE,
@@ -243,6 +266,9 @@ WRONG = {
         "a function that trains a model it is given": TRAINER | {"model.V -=": "model.V +="},
         "a cost that nothing calls": OWN_COST
         | {"-np.log(self.predict(x)": "-np.log(self.predict(x / 2)"},
+        "biases that are constants": UNTRAINED | {" * (self.h > 0)": ""},
+        "biases whose gradients go unused": UNTRAINED
+        | {"  self.V -=": "  dc = mid.sum(axis=0)\n        self.V -="},
         "a penalty that the cost lacks": PASSED_ON | {"dV = ": "dV = self.V / 9 + "},
     },
 }

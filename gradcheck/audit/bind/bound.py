@@ -13,8 +13,9 @@ import numpy as np
 from gradcheck.audit.bind.chain import OWN, Block
 from gradcheck.audit.bind.costs import Cost, named_costs
 from gradcheck.audit.bind.forms import LAYOUTS
+from gradcheck.audit.bind.handout import hands_out_weights
 from gradcheck.audit.bind.instrument import callee, last_name
-from gradcheck.audit.bind.roles import role, words
+from gradcheck.audit.bind.roles import role, stem, words
 from gradcheck.audit.bind.state import NUMBERS
 from gradcheck.audit.bind.trial import Trial
 from gradcheck.audit.bind.wiring import Wiring
@@ -49,6 +50,7 @@ class Bound:
     other_labels: more labels to try, where one example can show only one.
     second_step: like `subject.step`, for a step that follows another.
     added: whether the gradients are meant to be added, by an update that the step does not reach.
+    fixed: the biases, if the code never sets out to train any of them.
     figures: finds what is called a cost, where there is none made of logarithms or squares.
     """
 
@@ -69,6 +71,7 @@ class Bound:
     wiring: Wiring | None = None
     figures: Callable[[], tuple[CostFunction, ...]] = tuple
     added: bool = False
+    fixed: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -248,7 +251,26 @@ def bound(wiring: Wiring) -> Bound:
         wiring,
         lambda: () if costs else tuple(partial(calls.cost, cost) for cost in named_costs(probe)),
         not wiring.moves and _adds(wiring),
+        _fixed_biases(calls),
     )
+
+
+def _fixed_biases(calls: Translator) -> tuple[str, ...]:
+    """Return the biases if all weights move, and no bias moves or has a gradient worked out."""
+    wiring, probe = calls.wiring, calls.wiring.probe
+    if wiring.gradients or not wiring.blocks:
+        return ()
+    before, after = (calls.named([*each]) for each in (probe.values, probe.trial.after or ()))
+    still = tuple(name for name in before if np.array_equal(before[name], after[name]))
+    if still != tuple(name for name in before if name[0] == "b"):
+        return ()
+    slots = [probe.lap.slots[calls.owner(calls.blocks[name])] for name in still]
+    if hands_out_weights(probe) or not all(slot.value.any() for slot in slots):
+        return ()  # a bias of zero is there only to be trained
+    sites = wiring.runner.program.sites
+    assigned = {name for site in probe.trial.visits for name in sites[site].names}
+    stems = {stem(slot.name.partition("[")[0]) for slot in slots}
+    return () if stems & set(map(stem, assigned)) else still
 
 
 def _adds(wiring: Wiring) -> bool:

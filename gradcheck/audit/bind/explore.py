@@ -29,7 +29,7 @@ def wire(runner: Runner, seed: int) -> Wiring | Miss:
     if survey.error and not any(_moved(r, matrices=True) for r in rounds):
         return miss
     other = runner.survey(*runner.form.draw(seed + 1, shift=True), [r.site for r in rounds])
-    laps = [(r, _candidates(r, other.rounds.get(r.site))) for r in reversed(rounds)]
+    laps = [(r, _candidates(r, other.rounds.get(r.site), runner.form.m)) for r in reversed(rounds)]
     laps.sort(
         key=lambda pair: -sum(s.value.size for s, moved in pair[1] if moved and s.value.any())
     )
@@ -88,7 +88,7 @@ def _moved(watched: Round, *, matrices: bool = False) -> int:
     )
 
 
-def _candidates(watched: Round, other: Round | None) -> list[tuple[Slot, bool]]:
+def _candidates(watched: Round, other: Round | None, m: int) -> list[tuple[Slot, bool]]:
     """Return the slots that may be parameters, each with whether the lap changed it."""
     again = {slot.paths[0]: slot.value for slot in other.slots} if other else {}
     held = {id(slot.held) for slot in watched.slots}
@@ -110,8 +110,9 @@ def _candidates(watched: Round, other: Round | None) -> list[tuple[Slot, bool]]:
             padded = (value == 1).all() and (after == 1).any()
             if counter or padded or (type(slot.held) is list and after.size != value.size):
                 continue
-            if value.ndim == 0 and after.size > 1:  # a bias that starts as a plain 0
-                slot = replace(slot, value=np.full(after.shape, value))
+            # A bias may start as one number, which the first update spreads over the units.
+            if value.size == 1 < after.size and (not value.ndim or m not in after.shape):
+                slot = replace(slot, value=np.full(after.shape, value.item()))
         elif (whole and value.any()) or (value.ndim == 0 and not is_bias(slot)):
             continue
         found.append((slot, moved))

@@ -57,6 +57,12 @@ def named_gradient(probe: Probe, parameter: str) -> Array | None:
     return next((offer.value for offer in offers if _belongs(offer.name, parameter)), None)
 
 
+def hands_out_weights(probe: Probe) -> bool:
+    """Tell whether arrays of the shapes of all the matrices are handed out."""
+    shapes = {offer.value.shape for offer in _offers(probe) if offer.handed}
+    return shapes >= {value.shape for value in probe.values if value.squeeze().ndim == 2} != set()
+
+
 def find_gradients(probe: Probe) -> Gradients | None:
     """Return an array for every slot, or None if some slot has none."""
     offers = list(_offers(probe))

@@ -10,6 +10,7 @@ import numpy as np
 from gradcheck.audit.bind.chain import OWN
 from gradcheck.audit.bind.discover import Discovery
 from gradcheck.audit.bind.explore import wire
+from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.monitor import passed_through
 from gradcheck.audit.bind.search import Lost
 from gradcheck.audit.bind.wiring import Miss, Wiring
@@ -34,6 +35,7 @@ def variants(found: Discovery, wiring: Wiring, seed: int) -> Iterator[tuple[str,
     ]
     for word in offered.keys() - {*SWITCHED_ON, "rate"}:
         changes += [(word, other) for other in _alternatives(wiring, word)]
+        changes += [(word, None)] * _may_be_none(wiring, word)
     for key, value in sorted(changes, key=str)[:12]:
         other = wire(replace(wiring.runner, options={**wiring.runner.options, key: value}), seed)
         if isinstance(other, Miss):
@@ -94,6 +96,16 @@ def _alternatives(wiring: Wiring, word: str) -> list[str]:
     forks = (node for node in outline.nodes if isinstance(node, ast.If) and node.orelse)
     tests = (getattr(fork.test, "comparators", ()) for fork in forks)
     return [_ELSE] * any(getattr(side, "value", None) == word for test in tests for side in test)
+
+
+def _may_be_none(wiring: Wiring, word: str) -> bool:
+    """Tell whether the code has a branch for no activation, where it has one for `word`."""
+    outline = wiring.runner.program.outline
+    tests = (test for tree in outline.trees.values() for test in outline.facts(tree).comparisons)
+    nones = (test.left for test in tests if getattr(test.comparators[0], "value", 0) is None)
+    return bool(_HIDDEN.search(word)) and any(
+        word in outline.words.get(last_name(n), ()) for n in nones
+    )
 
 
 def _is_apt(base: Wiring, other: Wiring) -> bool:

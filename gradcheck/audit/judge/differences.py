@@ -41,7 +41,7 @@ def differences(network: Bound, found: Measure) -> Differences:
     claimed = found.fit.normalised(found.claimed, params)
     model = found.objective.model
     plain = found.tolerance < _PLAIN and not (model and model.epsilon)
-    right = {k: v for k, v in params.items() if plain and k not in found.fit.wrong}
+    right = {k: params[k] for k in found.truth if plain and k not in found.fit.wrong}
     # We judge by an array's largest entry, so `check` need not dig for faint ones: tilt them up.
     tilts = {name: _tilt(claimed[name]) for name in right}
 
@@ -65,7 +65,7 @@ def differences(network: Bound, found: Measure) -> Differences:
             slight = array.verdict is Verdict.FAIL and (array.error or 1) < 100 * found.tolerance
             verdict = Verdict.PASS if slight else array.verdict
             scores[str(array.path[0])] = Score(verdict, array.error)
-    for name in params.keys() - scores.keys():
+    for name in found.truth.keys() - scores.keys():
         first = found.fit.wrong[:1] == [name]
         scores[name], points = _along(found, claimed, name, _CURVE if first else _LADDER)
         curve = points if first else curve

@@ -58,7 +58,7 @@ def claim(network: Bound, case: Case, *, stepped: bool) -> Params:
 def measure(network: Bound, objective: Objective, case: Case, *, forgiving: bool) -> Measure:
     """Compare. The update speaks first: it is what the author's training really does."""
     subject, model, own = network.subject, objective.model, objective.own
-    truth = objective.truth(network, case)
+    truth = {k: v for k, v in objective.truth(network, case).items() if k not in network.fixed}
     guard = max(network.guard, model.epsilon if model else 0.0)
     tolerance = (_EXACT if model else _DIFFERENCED) + min(guard / _SMALLEST_OUTPUT, 0.02)
     noise = 1e-14 if model else 1e-9 * max(1.0, abs(objective.function(*case.arguments())))

@@ -61,6 +61,9 @@ def violations(network: Bound, measure: Measure) -> Iterator[Finding]:
             shown = code == "symmetric-units" and network.wiring and has_random_twin(network.wiring)
             severity = "note" if shown else law.severity
             yield Finding(code, severity, outcome.message, law.stage, notes=(law.statement,))
+    if network.fixed:
+        names = ", ".join(f"`{network.names[name]}`" for name in network.fixed)
+        yield Finding("not-updated", "warning", f"the biases are never trained: {names}", "update")
     if measure.verdict is Verdict.PASS:
         yield from _uncleared(network, measure)
         yield from _miscounted(network, measure)
@@ -81,7 +84,9 @@ def _proved(network: Bound, measure: Measure) -> set[Stage]:
 def _plain(network: Bound, measure: Measure) -> bool:
     """Tell whether the step is one positive multiple of the gradients."""
     step = claim(network, measure.case, stepped=True)
-    ours, theirs = (np.concatenate([g[k].ravel() for k in step]) for g in (step, measure.truth))
+    ours, theirs = (
+        np.concatenate([g[k].ravel() for k in measure.truth]) for g in (step, measure.truth)
+    )
     known = np.isfinite(theirs)
     ours, theirs = ours[known], theirs[known]
     return bool(abs(ours @ theirs) > (1 - 1e-12) * np.linalg.norm(ours) * np.linalg.norm(theirs))
