@@ -142,7 +142,9 @@ def main() -> None:
         }
     firsts = [(mutant, audit.findings[0]) for mutant, audit, _ in failed]
     passed = [mutant for mutant, audit, _ in wrong if audit.verdict == "pass"]
-    accused = [m for m, audit, _ in results if m.truth == "same" and audit.verdict == "fail"]
+    accused = [
+        m for m, audit, _ in results if m.truth in ("same", "other") and audit.verdict == "fail"
+    ]
     counts = Counter((mutant.truth, str(audit.verdict)) for mutant, audit, _ in results)
     kinds = {
         "wrong": "Wrong",
@@ -178,7 +180,7 @@ def main() -> None:
     ]
     for title, some in (
         ("Wrong mutants that pass", passed),
-        ("Equivalent ones that fail", accused),
+        ("Equivalent or consistent ones that fail", accused),
     ):
         lines += ["", f"## {title}", "", *([f"- {mutant}" for mutant in some] or ["None."])]
     (ROOT / "reports" / "diagnosis.md").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -287,6 +287,11 @@ def test_a_whole_training_run_is_never_taken_for_one_step(tmp_path, epochs):
     assert [finding.code for finding in audit.findings][:1] == ["not-updated"]
 
 
+def test_a_batch_that_fits_only_because_it_is_square_does_not_pass(tmp_path):
+    edits = {"z.max(axis=1, keepdims=True)": "z.max(axis=1)"}
+    assert audited(written(tmp_path, "in_place", edits)).verdict != "pass"
+
+
 def test_a_search_that_runs_out_of_time_blames_nobody(tmp_path):
     path = written(tmp_path, "functions", {"Z1, A1 = cache": "Z1, A1, A2 = cache"})
     assert audited(path).verdict == "fail"

@@ -95,6 +95,11 @@ def batched(form: Form, m: int) -> Iterator[Form]:
         yield replace(form, layout=layout, coding=coding, m=m)
 
 
+def batch_sizes(plan: Plan) -> list[int]:
+    """Return the numbers in the source that may be the size of a batch."""
+    return [int(n) for n in _BATCH.findall(plan.draft.source.text)]
+
+
 def recoded(form: Form) -> Iterator[Form]:
     """Yield the same data under every other coding of its labels."""
     return (replace(form, coding=coding) for coding in _CODINGS if coding != form.coding)
@@ -112,9 +117,7 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         for slot in slots
         if type(slot.held) is int and role(slot.name) not in ("epochs", "seed", "index")
     ]
-    text = miss.runner.plan.draft.source.text
-    written = [int(n) for n in _BATCH.findall(text)]
-    written = [n for n in written if form.m < n <= 512]
+    written = [n for n in batch_sizes(miss.runner.plan) if form.m < n <= 512]
     first, last = (shapes[0], shapes[-1]) if shapes else ((), ())
     # An error about a product names the width that it wanted beside the one that it got.
     wanted = [int(n) for n in re.findall(r"\d+(?= \(dim)|(?<=from )\d+", error) if int(n) != form.m]

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -80,6 +81,7 @@ def _upstream(
     """Return `data` with `raw` for `X = raw.T / 255`, if the set-up takes its sizes from `raw`."""
     read = {name for node in setup for name in outline.facts(node).reads}
     made = {n: node for node in draft.before for n in outline.facts(node).binds if n in data}
+    made = {n: node for n, node in made.items() if not re.search(r"\[['\"]", ast.unparse(node))}
     sources = {n: [*outline.facts(node).reads.keys() - {"np", "numpy"}] for n, node in made.items()}
     earlier = {n: raw[0] for n, raw in sources.items() if len(raw) == 1 and raw[0] in read}
     plain = {n: raw for n, raw in earlier.items() if raw not in {*outline.definitions, *data}}
