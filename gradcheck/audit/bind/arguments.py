@@ -108,10 +108,12 @@ class Variables:
                 if any(name in self.outline.facts(n).binds for n in self._script)
                 else "settings_"
             )
+        if definition is not self.goal:
+            return None
         calls = (call.func for call in self.outline.facts(definition.node).calls)
         called = {last_name(f) for f in calls if getattr(getattr(f, "value", 0), "id", 0) == name}
         owners = [{d.owner for d in self.outline.definitions.get(each, ())} for each in called]
-        if definition is not self.goal or len(fitting := set.intersection(*owners or [set()])) != 1:
+        if len(fitting := set.intersection(*owners or [set()])) != 1:
             return None
         made = [d for d in self.outline.definitions.get("__init__", ()) if d.owner in fitting]
         if not made or not made[0].owner or made[0].source is not definition.source:

@@ -275,8 +275,7 @@ def _fixed_biases(calls: Translator) -> tuple[str, ...]:
 
 def _adds(wiring: Wiring) -> bool:
     """Tell whether the program has updates with a rate in them, and no minus in any."""
-    outline = wiring.runner.program.outline
-    updates = (node for tree in outline.trees.values() for node in outline.facts(tree).updates)
+    updates = wiring.runner.program.outline.whole.updates
     rated = [u for u in updates if any(role(last_name(n)) == "rate" for n in ast.walk(u))]
     signs = (type(node) for update in rated for node in ast.walk(update))
     return bool(rated) and {ast.Sub, ast.USub}.isdisjoint(signs)

@@ -124,23 +124,9 @@ class _Script:
     def write(self) -> bool:
         """Write the driver. Return False if the goal needs what nothing provides."""
         goal = self.goal
-        library = Library(self.outline, self.variables)
-        layers = library.layers() if holds_layers(self.outline, goal) else None
-        made = [d for d in (goal, *self.peers) if d.name == "__init__" and goal.owner]
-        for name in (n for d in (goal, *made) for n in required(d) if layers):
-            whole = (
-                f"[{', '.join(layers or ())}]" if _LAYERS.fullmatch(name) else library.loss(name)
-            )
-            self.variables.given |= {name: whole} if whole else {}
-        if goal.owner:
-            arguments = self.variables.arguments(made[0], sizes=True) if made else []
-            into = self.block if goal.name == "__init__" else self.setup
-            into.append(f"net_ = {goal.owner.name}({', '.join(arguments or [])})")
-            if self.block:
-                return True
-            if layers:
-                self.setup += [*library.setup([d for d in self.peers if d.owner], layers)]
-            self.reached |= {d.node for method in made for d in self.outline.reach(method.node)}
+        self._construct()
+        if self.block:  # the constructor trains
+            return True
         if start := self._initialiser():
             self._call(start, self.setup, sizes=True)
         forward = self._forward() if self._wants_forward() else None
@@ -162,6 +148,24 @@ class _Script:
         if (update := self._best(_UPDATE, self._only_updates)) and not self._steps(goal):
             self._call(update, self.block)
         return True
+
+    def _construct(self) -> None:
+        """Make the goal's object, and any layers that it expects to be given."""
+        goal, library = self.goal, Library(self.outline, self.variables)
+        layers = library.layers() if holds_layers(self.outline, goal) else None
+        made = [d for d in (goal, *self.peers) if d.name == "__init__" and goal.owner]
+        if layers:
+            for name in (n for d in (goal, *made) for n in required(d)):
+                whole = f"[{', '.join(layers)}]" if _LAYERS.fullmatch(name) else library.loss(name)
+                self.variables.given |= {name: whole} if whole else {}
+        if not goal.owner:
+            return
+        arguments = self.variables.arguments(made[0], sizes=True) if made else []
+        into = self.block if goal.name == "__init__" else self.setup
+        into.append(f"net_ = {goal.owner.name}({', '.join(arguments or [])})")
+        if layers and not self.block:
+            self.setup += [*library.setup([d for d in self.peers if d.owner], layers)]
+        self.reached |= {d.node for method in made for d in self.outline.reach(method.node)}
 
     def _stands_alone(self, cost: Definition) -> bool:
         """Tell a cost that has a forward pass of its own, and is of the goal's network."""

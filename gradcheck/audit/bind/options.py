@@ -101,7 +101,7 @@ def _alternatives(wiring: Wiring, word: str) -> list[str]:
 def _may_be_none(wiring: Wiring, word: str) -> bool:
     """Tell whether the code has a branch for no activation, where it has one for `word`."""
     outline = wiring.runner.program.outline
-    tests = (test for tree in outline.trees.values() for test in outline.facts(tree).comparisons)
+    tests = outline.whole.comparisons
     nones = (test.left for test in tests if getattr(test.comparators[0], "value", 0) is None)
     return bool(_HIDDEN.search(word)) and any(
         word in outline.words.get(last_name(n), ()) for n in nones

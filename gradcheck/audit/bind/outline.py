@@ -153,6 +153,14 @@ class Outline:
         """Every node of every source."""
         return [node for tree in self.trees.values() for node in ast.walk(tree)]
 
+    @cached_property
+    def whole(self) -> Facts:
+        """The facts of all the sources together."""
+        found = Facts()
+        for tree in self.trees.values():
+            found.absorb(self.facts(tree))
+        return found
+
     def facts(self, node: ast.AST) -> Facts:
         """Return the facts of a statement. A function reads and touches only its globals."""
         if node not in self._facts:
@@ -253,8 +261,7 @@ class Outline:
         same = self.definitions.get(name, ())
         if not same or not all(d.owner for d in same) or hasattr(builtins, name):
             return False
-        trees = self.trees.values()
-        return not any({name, "*"} & self.facts(tree).binds for tree in trees)
+        return self.whole.binds.isdisjoint((name, "*"))
 
     @cached_property
     def _defaults(self) -> dict[str, list[Definition]]:
@@ -313,7 +320,7 @@ class Outline:
     def words(self) -> dict[str, list[str]]:
         """The settings of options: what each variable is compared with, and keys to functions."""
         found: dict[str, dict[str, None]] = {}
-        for test in (c for tree in self.trees.values() for c in self.facts(tree).comparisons):
+        for test in self.whole.comparisons:
             constants = (
                 n.value for n in ast.walk(test.comparators[0]) if isinstance(n, ast.Constant)
             )
@@ -322,9 +329,7 @@ class Outline:
             left = left.value if left is not test.left and isinstance(left, ast.Attribute) else left
             if words:
                 found.setdefault(last_name(left), {}).update(words)
-        for number, table in enumerate(
-            t for tree in self.trees.values() for t in self.facts(tree).tables
-        ):
+        for number, table in enumerate(self.whole.tables):
             keys = [key.value for key in table.keys if isinstance(key, ast.Constant)]
             code = (self.facts(value) for value in table.values)
             if all(self.definitions.keys() & {*each.reads, *each.attributes} for each in code):

@@ -177,8 +177,7 @@ class Program:
         return self.module(Source(f"({name})", text, ()))
 
     def _optimises(self) -> bool:
-        calls = (c for tree in self.outline.trees.values() for c in self.outline.facts(tree).calls)
-        return any(callee(call) in standins.OPTIMISER_NAMES for call in calls)
+        return any(callee(call) in standins.OPTIMISER_NAMES for call in self.outline.whole.calls)
 
     def _unpacks(self, source: Source) -> bool:
         """Tell whether a source expects its activations to return a cache too."""

@@ -190,8 +190,8 @@ def _is_junk(wiring: Wiring, tried: Form) -> bool:
         return True  # the layers grow with the batch, so it took our examples for its features
     if form.n_x == 1 and wiring.survey.supply and "params" in wiring.survey.supply.chose:
         return True  # a single weight of ours fits any way round
-    meant = wiring.faithful or form.m in guesses.batch_sizes(wiring.runner.plan)
-    if 1 < form.m == form.n_y and wiring.broadcast and not meant:
+    square = 1 < form.m == form.n_y and wiring.broadcast and not wiring.faithful
+    if square and form.m not in guesses.batch_sizes(wiring.runner.plan):
         return True  # a square batch fits either way round
     outputs = wiring.output.value if wiring.output else None
     if (

@@ -66,17 +66,14 @@ class Usage:
 
     @cached_property
     def _called(self) -> set[str]:
-        calls = (c for tree in self.outline.trees.values() for c in self.outline.facts(tree).calls)
+        calls = self.outline.whole.calls
         return {call.func.id for call in calls if isinstance(call.func, ast.Name)}
 
     @cached_property
     def _numbers(self) -> dict[str, object]:
-        tests = [
-            t for tree in self.outline.trees.values() for t in self.outline.facts(tree).comparisons
-        ]
         return {
             last_name(test.left): number
-            for test in reversed(tests)
+            for test in reversed(self.outline.whole.comparisons)
             if isinstance(test.ops[0], ast.Eq) and isinstance(test.left, ast.Name | ast.Attribute)
             if type(number := getattr(test.comparators[0], "value", None)) is int
         }
@@ -84,17 +81,17 @@ class Usage:
     @cached_property
     def _roles(self) -> dict[str, Role]:
         nodes = self.outline.nodes
-        facts = [self.outline.facts(tree) for tree in self.outline.trees.values()]
+        facts = self.outline.whole
         found: dict[str, Role] = {
-            **{n: "rate" for fact in facts for update in fact.updates for n in _factors(update)},
+            **{n: "rate" for update in facts.updates for n in _factors(update)},
             **{n: "epochs" for node in nodes for n in _laps(node) if self.outline.trains(node)},
-            **{n: "n_h" for fact in facts for call in fact.calls for n in _widths(call)},
+            **{n: "n_h" for call in facts.calls for n in _widths(call)},
         }
         # What is indexed, transposed or multiplied as a matrix is no number.
         arrays: list[ast.AST] = [
             n.value for n in nodes if isinstance(n, ast.Attribute | ast.Subscript)
         ]
-        arrays += [a for fact in facts for p in fact.products for a in ast.iter_child_nodes(p)]
+        arrays += [a for p in facts.products for a in ast.iter_child_nodes(p)]
         for array in arrays:
             found.pop(last_name(array), None)
         for node in reversed(nodes):  # `self.width = n`
