@@ -8,6 +8,8 @@ import re
 from dataclasses import replace
 
 from gradcheck.audit.bind.absent import Missing
+from gradcheck.audit.bind.arguments import required
+from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.monitor import passed_through
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import role
@@ -26,7 +28,7 @@ _NOT_OURS_TO_SAY = re.compile(
     r"'(numpy\.\w+|list|tuple|int|float|zip)' object has no attribute '(?!shape'|T')"
     r"|'(list|tuple|zip)' object has no attribute"
     r"|Converting .np\."
-    r"|arrays used as indices|0-dimensional arrays|was removed|__format__|[Aa]bsent"
+    r"|arrays used as indices|0-dimensional arrays|was removed|order must be|__format__|[Aa]bsent"
 )
 _PRODUCT = re.compile(r"dot\(|matmul\(|@")
 _LEFT_BEHIND = ("m", "x", "y", "n_x", "n_y", "n_h", "rate")
@@ -68,6 +70,8 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
         name = error.name or ""
         expected = name in ("numpy", "math") or role(name) in _LEFT_BEHIND
         return name in program.unbound(stack[-1][0]) and not expected
+    if isinstance(error, UnboundLocalError) and _is_set_only_on_request(program, error):
+        return True
     # What a failed set-up leaves absent is a result of the error, and no cause.
     if supply.unfilled and error not in miss.survey.setup_errors[:1]:
         return False
@@ -77,6 +81,8 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
     if ragged or _NOT_OURS_TO_SAY.search(text):
         return False
     if _SLIPS.search(text) and not ("'float'" in text and stack[-1][0].python2):
+        return True
+    if "'function' object is not subscriptable" in text and not (ours and _passes_code(miss)):
         return True
     if isinstance(error, ValueError | AssertionError) and (supply.chose or ours) and miss.foreign:
         return False  # a size that the code has written in, and that ours do not match
@@ -94,6 +100,8 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
         return True
     if error in miss.survey.setup_errors or not miss.survey.products:
         return False
+    if "n_x" in supply.chose and miss.runner.form.n_x == 1:
+        return False  # one feature goes through a layer in any layout
     if isinstance(error, AssertionError) and miss.told:
         return False
     widths = {m.runner.form.n_y for m in lost.misses if m.progress >= miss.progress}
@@ -115,6 +123,20 @@ def is_authors(lost: Lost, error: BaseException) -> bool:
     return len(same) > 1 or any(m.progress < miss.progress and m.survey.products for m in alike)
 
 
+def _is_set_only_on_request(program: Program, error: UnboundLocalError) -> bool:
+    """Tell whether a variable is set only under `if x:`, where `x` is by default None."""
+    frame, _ = passed_through(error)[-1]
+    name, outline = re.findall(r"'(\w+)'", str(error))[0], program.outline
+    for each in outline.definitions.get(frame.f_code.co_name, ()):
+        optional = {*each.parameters} - {*required(each)}
+        unset = {n for n in optional if frame.f_locals.get(n, 0) is None}
+        setters = [node for node in each.node.body if name in outline.facts(node).binds]
+        forks = [node for node in setters if isinstance(node, ast.If) and not node.orelse]
+        if setters == forks != [] and all(unset & {*outline.facts(f.test).reads} for f in forks):
+            return True
+    return False
+
+
 def _repeats_an_argument(statement: ast.stmt) -> bool:
     """Tell whether our driver gave one value for two arguments, and so misread one of them."""
     given = [ast.unparse(a) for a in getattr(getattr(statement, "value", None), "args", ())]
@@ -129,6 +151,13 @@ def _is_set_elsewhere(program: Program, error: Exception) -> bool:
     nodes = program.outline.nodes
     stored = {n.attr for n in nodes if isinstance(n, ast.Attribute) and type(n.ctx) is ast.Store}
     return getattr(error, "name", None) in stored
+
+
+def _passes_code(miss: Miss) -> bool:
+    """Tell whether our driver gives one of the author's functions as an argument."""
+    plan, outline = miss.runner.plan, miss.runner.program.outline
+    calls = (call for node in plan.script if not node.lineno for call in outline.facts(node).calls)
+    return any(last_name(given) in outline.definitions for call in calls for given in call.args)
 
 
 def _borrows(miss: Miss) -> bool:

@@ -70,8 +70,9 @@ def _audited(
         also = [option for option, judgement in options if judgement.verdict]
         claims += [claim_of(j, len(networks), shown=False) for _, j in options if j.verdict]
         failed: list[tuple[str, Judgement, list[str]]] = [
-            (f"{name} with {o}", j, []) for o, j in options if j.verdict is Verdict.FAIL
+            (f"{name} with {o}", j, []) for o, j in options if not j.verdict
         ]
+        failed.sort(key=lambda each: each[1].verdict is not Verdict.FAIL)
         for title, judgement, passed in [(name, base, also), *failed[:1]]:
             claims.append(claim_of(judgement, len(networks), shown=True))
             network = describe(judgement, title, passed)
@@ -111,8 +112,11 @@ def _path(found: Discovery, title: str, wiring: Wiring, settings: Settings) -> a
     return title, base, options
 
 
-def _judged(network: Bound, settings: Settings) -> Judgement:
-    """Judge a network. A failure stands only if it cannot be of our own making."""
+def _judged(network: Bound, settings: Settings, spare: str | None = None) -> Judgement:
+    """Judge a network. A failure stands only if it cannot be of our own making.
+
+    `spare` is something absent that the network has already passed without.
+    """
     wiring = network.wiring
     assert wiring is not None
     try:
@@ -123,7 +127,7 @@ def _judged(network: Bound, settings: Settings) -> Judgement:
     trial, reason = wiring.probe.trial, None
     if trial.halted:
         reason = Finding("stopped", "warning", f"the step stops at {trial.halted}")
-    elif judgement.verdict is Verdict.FAIL and trial.absent:
+    elif judgement.verdict is Verdict.FAIL and trial.absent not in (None, spare):
         reason = Finding(
             "missing-dependency", "warning", f"the network needs {trial.absent}, which is absent"
         )
@@ -140,7 +144,7 @@ def _options(
     """Judge the network again with each of its options switched on."""
     assert base.network.wiring is not None
     for key, option, wiring in variants(found, base.network.wiring, settings.seed):
-        judgement = _judged(bound(wiring), settings)
+        judgement = _judged(bound(wiring), settings, base.network.wiring.probe.trial.absent)
         if ignored := ignored_option(base.network.wiring, wiring, key):
             judgement = replace(judgement, verdict=Verdict.FAIL, findings=(ignored,))
         yield option, judgement

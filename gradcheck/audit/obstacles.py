@@ -70,7 +70,7 @@ def _matters(found: Discovery, lost: Lost, obstacle: Obstacle) -> bool:
         return (
             draft.origin != "composed" and not first.idle and len(unrun) > 1 and _is_backward(unrun)
         )
-    if lost.certain or _is_backward(unrun):
+    if lost.certain or _is_backward(unrun) or isinstance(first.survey.error, UnboundLocalError):
         return True
     own = found.program.outline.closure(*draft.block).products
     if not _is_backward(own) and _is_backward([*covered]):

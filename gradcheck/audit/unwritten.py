@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gradcheck.audit.bind.arguments import returned
 from gradcheck.audit.bind.instrument import callee
 from gradcheck.audit.bind.outline import Definition
 from gradcheck.audit.bind.program import Program
@@ -15,7 +16,7 @@ _NETWORK_CODE = re.compile(r"\bdot\(|matmul\(|\w @ ?\w|\w@\w")
 _EXERCISE = re.compile(r"(?i)forward|backward|propagate|cost_?function")
 _MARKER = re.compile(r"(?i)your code (starts )?here|start code here|todo")
 _STEP = re.compile(r"(?i)update|step|optimi|descen|back|train|minimi")
-_SCAFFOLD = re.compile(r"zeros(_like)?|(re)?shape|len|size|append|concatenate|hstack|array")
+_SCAFFOLD = re.compile(r"zeros(_like)?|(re)?shape|len|size|copy|append|concatenate|hstack|array")
 
 
 def located(finding: Finding, source: Source, number: int, function: str | None = None) -> Finding:
@@ -41,7 +42,11 @@ def unwritten(program: Program) -> Iterator[Finding]:
     yield from syntax_errors(program, None)
     for each in (d for same in program.outline.definitions.values() for d in same):
         exercise = isinstance(each.node, ast.FunctionDef) and _EXERCISE.search(each.name)
-        if exercise and not program.outline.closure(each.node).products and (at := _blank(each)):
+        if (
+            exercise
+            and not program.outline.closure(each.node).products
+            and (at := _blank(program, each))
+        ):
             finding = Finding("unfilled", "error", f"`{each.name}` has not been filled in")
             yield located(finding, each.source, at, each.name)
 
@@ -62,7 +67,7 @@ def _is_marked(function: Definition) -> bool:
     return any(_MARKER.search(line.text) for line in lines)
 
 
-def _blank(function: Definition) -> int | None:
+def _blank(program: Program, function: Definition) -> int | None:
     """Return the line where a template waits for code. Its markers stay when it is filled in."""
     node = function.node
     inside = [n for n in ast.walk(node) if isinstance(n, ast.stmt)]
@@ -72,6 +77,8 @@ def _blank(function: Definition) -> int | None:
         if isinstance(value, ast.BinOp | ast.Compare | ast.Call) and not scaffold:
             return None
     blanks = [v.lineno for v in values if isinstance(v, ast.Constant) and v.value is None]
+    if program.unbound(function.source) & {*returned(function)}:
+        blanks.append(node.body[-1].lineno)
     idle = any(isinstance(n, ast.Pass | ast.Raise) for n in inside)
     zeros = any(isinstance(v, ast.Call) and callee(v) == "zeros" for v in values)
     marked = _is_marked(function)

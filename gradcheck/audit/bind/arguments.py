@@ -14,6 +14,8 @@ PASSED: tuple[Role | None, ...] = ("params", "cache", "output", "grads", None)
 PER_ARRAY = re.compile(r"(.+_|d)[Wwb]\d")
 _OPTIONS: frozenset[Role | None] = frozenset(("penalty", "keep", "drop"))
 _ACTIVATION = re.compile(r"(?i)activation(?!s|_?(cache|val))|^act_?f|nonlin")
+_SIZES: tuple[Role, ...] = ("sizes", "n_x", "n_h", "n_y")
+_TRAINING = re.compile(r"(?i)(is_?)?train(ing)?")
 _SLOPE = re.compile(r"(?i)deriv|prim[ea]|grad|back|diff|^d_?(?=sig|tanh|relu|act)|_d(er)?$")
 
 
@@ -123,16 +125,21 @@ class Variables:
         return f"{name}_"
 
     def _optional(self, definition: Definition) -> list[str]:
-        """Return the arguments to give despite a default: data, and the options of the goal."""
+        """Return the arguments to give despite a default: data, sizes and the goal's options."""
         names = definition.parameters[len(required(definition)) :]
         told = wants(self.goal) & _OPTIONS
         return [
             name
             for name, default in zip(names, definition.node.args.defaults, strict=False)
-            if role(name) in told or (role(name) in ("x", "y") and not getattr(default, "value", 0))
+            if role(name) in told
+            or (role(name) in ("x", "y") and not getattr(default, "value", 0))
+            or (role(name) in _SIZES and getattr(default, "value", 1) is None)
+            or (_TRAINING.fullmatch(name) and getattr(default, "value", 1) is False)
         ]
 
     def _value(self, name: str, among: list[str]) -> str | None:
+        if _TRAINING.fullmatch(name) and any(role(n) in ("x", "pairs") for n in among if n != name):
+            return "True"
         meant, known = role(name) or self._by_its_keys(name), self._bound.get(name.lower())
         # An earlier function's `y` is its prediction, but a lone `y` here is the labels.
         labels = min((other for other in among if role(other) == "y"), key=len, default=name)

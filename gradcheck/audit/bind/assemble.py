@@ -43,15 +43,17 @@ class Library:
         slope = is_slope(name)
         return self._function(_SQUARED, slope=slope) or (None if slope else self._object(_SQUARED))
 
-    def setup(self, methods: list[Definition], layers: list[str]) -> Iterator[str]:
+    def setup(
+        self, methods: list[Definition], layers: list[str]
+    ) -> Iterator[tuple[Definition, list[str]]]:
         """Yield the calls that hand a container its layers, one by one, and its loss."""
         for method in methods:
             names = required(method)
             losses = [self.loss(name) for name in names]
             if len(names) == 1 and _appends(method.node, names[0]):
-                yield from (f"net_.{method.name}({layer})" for layer in layers)
+                yield from ((method, [layer]) for layer in layers)
             elif names and all(losses):
-                yield f"net_.{method.name}({', '.join(map(str, losses))})"
+                yield method, [*map(str, losses)]
 
     def _layers(self) -> Iterator[Definition]:
         """Yield the constructors of the classes other than the goal's."""

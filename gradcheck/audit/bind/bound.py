@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gradcheck.audit.bind.arguments import returned
 from gradcheck.audit.bind.chain import OWN, Block
 from gradcheck.audit.bind.costs import Cost, named_costs
 from gradcheck.audit.bind.forms import LAYOUTS
@@ -30,12 +31,14 @@ class OwnCost:
     """A cost of the author's. The gradients may be those of any of its multiples `scales`.
 
     With no scales it is only a figure to watch, such as the root of a mean square.
+    `central` says that a function called the cost runs the forward pass and hands on its values.
     """
 
     function: CostFunction
     scales: tuple[float, ...] = (1.0,)
     logarithmic: bool = True
     maximised: bool = False
+    central: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,7 +244,7 @@ def bound(wiring: Wiring) -> Bound:
         (activations, leaks.pop()) if textbook else None,
         LAYOUTS[wiring.runner.form.layout],
         masks if any(mask is not None for mask in masks) else None,
-        bool(wiring.gradients and wiring.gradients.handed),
+        wiring.handed,
         probe.guard,
         constants,
         called,
@@ -285,7 +288,13 @@ def _own_cost(calls: Translator, cost: Cost) -> OwnCost:
     site = calls.wiring.runner.program.sites[cost.site]
     name = words("_".join((*site.names, site.function or "")))
     maximised = "likel" in name or "ll" in name.split("_") or "reward" in name
-    return OwnCost(partial(calls.cost, cost), cost.scales, cost.logarithmic, maximised)
+    outline, named = calls.wiring.runner.program.outline, role(site.function or "") == "cost"
+    functions = outline.definitions.get(site.function or "", ()) if named else ()
+    central = any(outline.facts(d.node).products and len(returned(d)) > 2 for d in functions)
+    # A square that is worked out in passing, after the update, only reports progress.
+    aside = cost.undone and not cost.logarithmic and site.kind != "return" and not named
+    scales = () if aside and not calls.wiring.handed else cost.scales
+    return OwnCost(partial(calls.cost, cost), scales, cost.logarithmic, maximised, central)
 
 
 def _constants(wiring: Wiring) -> frozenset[float]:

@@ -19,6 +19,7 @@ from gradcheck.audit.bind.assemble import Library, holds_layers
 from gradcheck.audit.bind.instrument import callee, last_name, tag
 from gradcheck.audit.bind.outline import Definition, Outline
 from gradcheck.audit.bind.roles import Role, is_numeric, role
+from gradcheck.audit.bind.setters import providers
 from gradcheck.audit.load import Source
 
 _BACKWARD = re.compile(r"(?i)back|grad|propagate$|bprop|bp$|deriv")
@@ -119,6 +120,7 @@ class _Script:
         self.peers = [d for d in peers if d.node not in self.reached or _INITIAL.search(d.name)]
         self.setup: list[str] = []
         self.block: list[str] = []
+        self.called = [d for d in (goal, *peers) if d.name == "__init__"]
         self.variables = Variables(outline, goal, rank, self.setup)
 
     def write(self) -> bool:
@@ -164,7 +166,9 @@ class _Script:
         into = self.block if goal.name == "__init__" else self.setup
         into.append(f"net_ = {goal.owner.name}({', '.join(arguments or [])})")
         if layers and not self.block:
-            self.setup += [*library.setup([d for d in self.peers if d.owner], layers)]
+            for method, arguments in library.setup([d for d in self.peers if d.owner], layers):
+                self.called.append(method)
+                self.setup.append(f"net_.{method.name}({', '.join(arguments)})")
         self.reached |= {d.node for method in made for d in self.outline.reach(method.node)}
 
     def _stands_alone(self, cost: Definition) -> bool:
@@ -267,7 +271,18 @@ class _Script:
         unavoidable = extra & wants(definition) or "dropout" in definition.name.lower()
         return bool(extra and unavoidable) and any(extra <= options(other) for other in others)
 
+    def _prepare(self, method: Definition, into: list[str]) -> None:
+        """Call whatever else gives the object the attributes that a method reads."""
+        self.called.append(method)
+        others = [d for d in self.peers if d.owner and d not in self.called]
+        others = [d for d in others if not self.outline.trains(d.node)]
+        for other in providers(self.outline, method, others, self.called):
+            if other not in self.called:
+                self._call(other, into if self.outline.closure(other.node).products else self.setup)
+
     def _call(self, definition: Definition, into: list[str], *, sizes: bool = False) -> bool:
+        if definition.owner:
+            self._prepare(definition, into)
         if (arguments := self.variables.arguments(definition, sizes=sizes)) is None:
             return False
         targets = self.variables.results(definition, self._usual(definition))

@@ -150,13 +150,20 @@ def _explore(
     extra += [i for i in rest if i not in kept and is_forgotten(probe, whole, i, kept)]
     kept = sorted({*kept, *extra})
     if len(kept) < len(slots):
-        lap = Lap(watched.site, tuple(slots[i] for i in kept))
+        others = (slots[i] for i in rest if i not in kept and moved[i])
+        lap = Lap(watched.site, tuple(slots[i] for i in kept), tuple(filter(_is_primed, others)))
         probe = Probe(runner, lap, [values[i] for i in kept], seed)
         chain = chain and _renumbered(chain, owner, kept)
     used = chain.used if chain else np.ones(runner.form.m, bool)
     moves = any(moved[i] for i in kept)
     wiring = Wiring(probe, survey, chain, output, used, moves, [slots[i] for i in extra])
     return None if probe.trial.after is None else wiring
+
+
+def _is_primed(slot: Slot) -> bool:
+    """Tell an array that starts filled with one small number, where most start with zeros."""
+    value = slot.value
+    return bool(value.ndim and not np.ptp(value) and 0 < abs(value.flat[0]) < 0.02)
 
 
 def _traced(

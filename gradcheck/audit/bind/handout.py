@@ -123,6 +123,10 @@ def _multiplying(probe: Probe) -> set[str | None]:
 def _offers(probe: Probe) -> Iterator[_Offer]:
     """Yield what whole statements computed from the labels, and its sums over the examples."""
     updating, multiplying = _updating(probe), _multiplying(probe)
+    # What the helpers of a backward pass keep for that pass's own update is handed to nobody.
+    outline = probe.runner.program.outline
+    passes = (d for name in updating for d in outline.definitions.get(name or "", ()))
+    updating |= {h.name for d in passes if "back" in d.name.lower() for h in outline.reach(d.node)}
     results = {array.tobytes() for array in (*probe.values, *(probe.trial.after or ()))}
     groups: dict[object, list[_Offer]] = {}
     for event in probe.trial.events:

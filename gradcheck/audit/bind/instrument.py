@@ -7,7 +7,7 @@ import ast
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar, cast
 
-from gradcheck.audit.bind.roles import is_setting, role
+from gradcheck.audit.bind.roles import is_setting, role, words
 from gradcheck.audit.load import Source
 
 Kind = Literal["part", "assign", "store", "return", "loop", "call"]
@@ -25,7 +25,7 @@ _TAGS: dict[str, Tag] = {
 }
 _TRACED = (ast.BinOp, ast.UnaryOp, ast.Call, ast.Compare, ast.Subscript)
 _UNTOUCHED = frozenset(("decorator_list", "pattern", "type_params"))
-_OF_A_FRAME = frozenset(("values", "iloc", "to_numpy", "as_matrix"))
+_OF_A_FRAME = frozenset(("values", "iloc", "to_numpy", "as_matrix", "iterrows", "sample"))
 _LOAD = ast.Load()
 
 
@@ -107,6 +107,16 @@ def _is_report(node: ast.If) -> bool:
         for n in inside
     )
     return reports and not changes and not node.orelse
+
+
+def _is_clipping(node: ast.If) -> bool:
+    """Tell `if norm > limit: g *= limit / norm`, which would hide a gradient's size."""
+    test = node.test
+    if node.orelse or not isinstance(test, ast.Compare) or type(test.ops[0]) is not ast.Gt:
+        return False
+    norm = last_name(getattr(test.left, "func", test.left))
+    divides = any(isinstance(n, ast.Div) for statement in node.body for n in ast.walk(statement))
+    return divides and "norm" in words(norm).split("_")
 
 
 def _without_files(node: ast.Try) -> list[ast.stmt]:
@@ -260,6 +270,8 @@ class Instrumenter:
             return [_at(node, ast.Pass())]  # the body of a function, run as a script
         if isinstance(node, ast.AnnAssign) and node.value and self.function:
             node = _at(node, ast.Assign([node.target], node.value))
+        if isinstance(node, ast.If) and _is_clipping(node):
+            return [_at(node, ast.Pass())]
         if isinstance(node, ast.If) and _is_report(node):
             site, report = self._site(node, "part"), self._copy(node)
             report.test = _hook("report", node, site, report.test)

@@ -28,7 +28,14 @@ def framed(value: Any) -> Any:
     """Let our arrays answer to what code asks of a data frame only to get at its numbers."""
     if not isinstance(value, np.ndarray):
         return value
-    return SimpleNamespace(values=value, iloc=value, to_numpy=value.copy, as_matrix=value.copy)
+    return SimpleNamespace(
+        values=value,
+        iloc=value,
+        to_numpy=value.copy,
+        as_matrix=value.copy,
+        iterrows=lambda: enumerate(value),
+        sample=lambda n=None, **_: value[:n],  # the order of the examples is ours to choose
+    )
 
 
 def on_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -51,13 +58,18 @@ def _ragged(make: Callable[..., Any]) -> Callable[..., Any]:
     return array
 
 
+def _reshape(a: Any, shape: Any = None, order: Any = "C", newshape: Any = None) -> Any:
+    return np.reshape(a, newshape if shape is None else shape, "F" if order == 1 else order)
+
+
 NUMPY: dict[str, Any] = {
     "int": int, "float": float, "bool": bool, "object": object, "str": str, "math": math,
     "float_": np.float64, "Inf": np.inf, "infty": np.inf, "NaN": np.nan, "NINF": -np.inf,
     "mat": np.asmatrix, "product": np.prod, "round_": np.round, "row_stack": np.vstack,
-    "alltrue": np.all, "in1d": np.isin, "asscalar": number,
+    "integer": np.int64, "alltrue": np.all, "in1d": np.isin, "asscalar": number,
     "asfarray": lambda a, dtype=float: np.asarray(a, float),
-    "array": _ragged(np.array), "asarray": _ragged(np.asarray),
+    "array": _ragged(np.array), "asarray": _ragged(np.asarray), "reshape": _reshape,
+    "matlib": SimpleNamespace(repmat=lambda a, m, n: np.tile(np.atleast_2d(a), (m, n))),
 }  # fmt: skip
 MATH = {
     name: on_numbers(f) if callable(f) else f for name, f in vars(math).items() if name[0] != "_"

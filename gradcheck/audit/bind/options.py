@@ -4,18 +4,23 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from gradcheck.audit.bind.chain import OWN
+from gradcheck.audit.bind.compose import parsed
 from gradcheck.audit.bind.discover import Discovery
 from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.monitor import passed_through
 from gradcheck.audit.bind.search import Lost
+from gradcheck.audit.bind.setters import choices
 from gradcheck.audit.bind.wiring import Miss, Wiring
 
 _ABOUT_SHAPES = re.compile("shape|dimension")
+_MOST = 12
+_MISCALLED = re.compile(r"missing \d+ required|takes .* positional arguments? but")
 _HIDDEN = re.compile("(?i)relu|tanh|sigmoid|logistic|elu|softplus")
 _LINEAR = re.compile("(?i)linear|identity")
 _ELSE = "anything else"
@@ -36,7 +41,7 @@ def variants(found: Discovery, wiring: Wiring, seed: int) -> Iterator[tuple[str,
     for word in offered.keys() - {*SWITCHED_ON, "rate"}:
         changes += [(word, other) for other in _alternatives(wiring, word)]
         changes += [(word, None)] * _may_be_none(wiring, word)
-    for key, value in sorted(changes, key=str)[:12]:
+    for key, value in sorted(changes, key=str)[:_MOST]:
         other = wire(replace(wiring.runner, options={**wiring.runner.options, key: value}), seed)
         if isinstance(other, Miss):
             if _is_broken(wiring, other, key, value):
@@ -48,6 +53,21 @@ def variants(found: Discovery, wiring: Wiring, seed: int) -> Iterator[tuple[str,
             if apt := other if alone else _as_regression(wiring, other, seed):
                 said = (f"{offered[k]}={v!r}" for k, v in apt.runner.options.items() if k != "rate")
                 yield key, ", ".join(said), replace(apt, faithful=wiring.faithful)
+    yield from _by_setters(found, wiring, seed)
+
+
+def _by_setters(found: Discovery, wiring: Wiring, seed: int) -> Iterator[tuple[str, str, Wiring]]:
+    """Yield the wiring after each call that chooses another optimiser."""
+    runner = wiring.runner
+    for call in islice(choices(runner.program.outline, runner.plan.script), _MOST):
+        plan = replace(runner.plan, setup=[*runner.plan.setup, *parsed(call)])
+        other = wire(replace(runner, plan=plan), seed)
+        if other.survey.setup_errors != [] == wiring.survey.setup_errors:
+            continue  # it wants more than a word
+        if isinstance(other, Wiring) and other.quality >= wiring.quality:
+            yield call, call, replace(other, faithful=wiring.faithful)
+        elif _MISCALLED.search(str(other.survey.error)):
+            found.lost.append(Lost([Miss(other.runner, other.survey, 0)], certain=True))
 
 
 def _as_regression(base: Wiring, other: Wiring, seed: int) -> Wiring | None:
@@ -81,6 +101,12 @@ def _is_broken(base: Wiring, miss: Miss, key: str, value: object) -> bool:
     ran = (sites[site] for site in base.survey.visited)
     shared = any(site.source is source and site.node.lineno == number for site in ran)
     refused = "raise" in source.lines[number - 1].text if source.lines and number else True
+    if value == "softmax" and "broadcast" in str(error):
+        # The line that applies every layer's slope, the output's too, cannot take softmax's.
+        visits = base.probe.trial.visits
+        on_line = (site for site in visits if sites[site].source is source)
+        counts = {visits[site] for site in on_line if sites[site].node.lineno == number}
+        return base.chain is not None and counts == {len(base.chain.layers)}
     # Another output may want other labels, which would show in the shapes.
     output = key == "softmax" and isinstance(error, KeyError | TypeError)
     activations = (output or _HIDDEN.search(key)) and _HIDDEN.search(str(value))
@@ -93,7 +119,7 @@ def _alternatives(wiring: Wiring, word: str) -> list[str]:
     groups = (words for words in outline.words.values() if word in words)
     if (known := {other for words in groups for other in words}) != {word}:
         return sorted(known - {word})
-    forks = (node for node in outline.nodes if isinstance(node, ast.If) and node.orelse)
+    forks = (node for node in outline.nodes if isinstance(node, ast.If | ast.IfExp) and node.orelse)
     tests = (getattr(fork.test, "comparators", ()) for fork in forks)
     return [_ELSE] * any(getattr(side, "value", None) == word for test in tests for side in test)
 

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -334,7 +335,8 @@ class Outline:
             code = (self.facts(value) for value in table.values)
             if all(self.definitions.keys() & {*each.reads, *each.attributes} for each in code):
                 found[f"table {number}"] = dict.fromkeys(k for k in keys if isinstance(k, str))
-        return {name: list(words) for name, words in found.items()}
+        # As one object each, for code that tests them with `is`.
+        return {name: [*map(sys.intern, words)] for name, words in found.items()}
 
     def is_class(self, name: str) -> bool:
         """Tell whether the author defines a class of this name."""

@@ -69,7 +69,7 @@ def plans(program: Program, draft: Draft) -> Iterator[Plan]:
             choices.insert(1, earlier)
         facts = [outline.facts(node) for node in (*setup, *draft.block)]
         free = {name for node in (*setup, *draft.block) for name in _outer_reads(outline, node)}
-        holes = free.difference(program.builtins, data, *(fact.binds for fact in facts))
+        holes = free.difference(program.builtins, data, ["np"], *(fact.binds for fact in facts))
         samples = {meant: values.get(name) for name, meant in data.items()}
         named = all(roles.get(name, meant) == meant for name, meant in data.items())
         yield Plan(draft, setup, loop, data, tuple(sorted(holes)), samples, named, epilogue)

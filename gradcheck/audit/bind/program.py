@@ -12,6 +12,7 @@ from gradcheck.audit.bind.absent import Absent, Fatal, Halted, Missing
 from gradcheck.audit.bind.instrument import Instrumenter, Site, callee
 from gradcheck.audit.bind.monitor import Monitor
 from gradcheck.audit.bind.outline import IMPORTS, Outline, flattened
+from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.usage import Usage
 from gradcheck.audit.load import Source, Submission, resolve
 
@@ -46,6 +47,7 @@ class Program:
     """Everything about a submission that does not depend on how it is wired.
 
     `assumed` names the stand-ins that were supplied, and `frameworks` the autodiff it imports.
+    `counts` are the globals of its own modules that hold the size of an absent data set.
     """
 
     def __init__(self, submission: Submission) -> None:
@@ -57,11 +59,14 @@ class Program:
         self.sites: list[Site] = []
         self.assumed: dict[str, None] = {}
         self.builtins: dict[str, Any] = {**vars(builtins), **_BUILTINS, "__import__": self._import}
-        lacking = (s for s in self.sources.values() if "np" in self.unbound(s))
-        if any("import *" not in source.text for source in lacking):
+        lacking = [s for s in self.sources.values() if "np" in self.unbound(s)]
+        # A kernel may have it from a magic or a deleted cell. A plain script has it from nowhere.
+        if any(s.lines[0].cell or re.search(r"pylab|import \*", s.text) for s in lacking):
             self.builtins["np"] = standins.library("numpy")
-            self.assumed["`np` is not imported: used NumPy"] = None
+            if any("import *" not in source.text for source in lacking):
+                self.assumed["`np` is not imported: used NumPy"] = None
         self.monitor = Monitor(self.sites)
+        self.counts: list[tuple[ModuleType, str]] = []
         self._code: dict[ast.stmt, CodeType] = {}
         self._edited: Editor | None = None
         self._modules: dict[str, ModuleType] = {}
@@ -120,6 +125,8 @@ class Program:
                 if defines or (assigns and not self.outline.trains(node)):
                     self.attempt(source, node, vars(module))
             self.watch(earlier)
+            absent = (name for name, value in vars(module).items() if isinstance(value, Absent))
+            self.counts += [(module, name) for name in absent if role(name) == "m"]
         return self._modules[source.file]
 
     def _import(

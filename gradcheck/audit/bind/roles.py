@@ -40,7 +40,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("drop", r"drop_?(out|prob|rate)|^p_drop|^drop$"),
     ("penalty", _word("lamb|lam|lmbda|lmbd|lmd|lamda|reg|regulari[sz]ation|penalty")),
     ("penalty", r"lambd|weight_decay|^l_?(reg|coef|coeff)$"),
-    ("momentum", r"momentum|^mu$|^beta$"),
+    ("momentum", r"momentum|^(mu|beta|rho)$"),
     ("rate", r"^(?!.*decay).*learn(ing)?_?(rate|r$|coef|factor|step)|^l_rate$|^step_?size$"),
     ("rate", r"^(lr|eta|alpha|alfa|rate|lrate|ta[sx]a(_.*)?|init_lr|lr_rate)$"),
     ("rate", r"^(?!.*(decay|err|acc|split)).*_rate$|^(lr|rate)_(?!.*(cost|loss|decay))"),
@@ -53,7 +53,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("n_y", r"^(outputsize|numlabels|nclasses)$"),
     ("sizes", r"^(?!.*hidden)(.*layers?_(dims?|sizes?|dimensions?|structure|list|neurons|nodes))"),
     ("sizes", r"^(sizes|dims|layers|widths|dimensions|topology|structure|shape|neurons|capas)$"),
-    ("sizes", r"architecture|^(nn|net|network)_(structure|shape|sizes?|dims|layers)$"),
+    ("sizes", r"architecture|(^|_)arch$|^(nn|net|network)_(structure|shape|sizes?|dims|layers)$"),
     ("n_h", rf"{_counted(_HIDDEN)}|^(nh|nhid|hidden|hdim|nn_hdim|hnodes|hiddennodes|nhidden)$"),
     ("n_h", r"^hid(den)?_?(layers?|size|s|n|d)$"),
     (
@@ -65,7 +65,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("cache", r"cache|memory|memo|^store$|forward_(values|vars|pass)|^activations$"),
     ("activation", r"^(hidden_|output_)?(activation|act)(_(fn|func|function|name|type))?s?$"),
     ("cost", rf"{_word('cost|costs|loss|losses|objective|coste|costo')}|^j$"),
-    ("output", r"^(a_?l|a|out|output|probs?|scores|h|y_?hat|y_?preds?|pred(s|ictions?|icted)?)$"),
+    ("output", r"^(a_?l|a|out|output|probs?|scores|h|y_?hat|(y_?)?pred(s|ictions?|icted)?)$"),
     ("params", r"param|theta|weight|^(w|b|pars|bias|biases|model|network|net|pesos)$"),
     (
         "y",
@@ -88,7 +88,7 @@ _HELD_OUT = re.compile(r"(?i:test|valid|eval)|(^|_)(val|dev|cv)($|_)|Val")
 def words(name: str) -> str:
     """Return `trainX2` as `train_x`."""
     split = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|\d+", "_", name)
-    return re.sub(r"_+", "_", split.lower()).strip("_")
+    return re.sub(r"_+|(?<=put)(?=layer)|(?<=hidden)(?=layer)", "_", split.lower()).strip("_")
 
 
 @cache

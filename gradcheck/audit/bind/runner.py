@@ -82,6 +82,8 @@ class Runner:
                             if isinstance(scope[name], Absent) and role(name) not in DATA:
                                 scope[name] = supply.fill(name, scope[name])
                     scope.update(data)
+                    for module, name in program.counts:
+                        setattr(module, name, supply.fill(name, None))
                 for name, value in scope.items():
                     wanted = isinstance(value, Absent) and role(name) in DATA
                     if wanted and not program.usage.is_called(name):

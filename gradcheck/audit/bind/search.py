@@ -135,6 +135,7 @@ class _Climb:
     def _missed(self, miss: Miss) -> None:
         """Note a miss, and cut the budget if other forms will not help."""
         self.misses.append(miss)
+        self.left -= miss.survey.volume / 2e5  # its traceback keeps all of that in memory
         error = str(miss.survey.error or "")
         # An error that says nothing of sizes, and that other forms meet too, will not go away.
         if error and miss.survey.products and not re.search("shape|dim|size|ind(ex|ices)", error):

@@ -55,7 +55,7 @@ class Survey(Monitor):
         self.visited: set[int] = set()
         self.entered: set[int] = set()  # the loops that took a lap
         self.skipped: set[int] = set()  # and those that took none
-        self.products = 0
+        self.products = self.volume = 0  # how many, and their entries
         self.product_sizes: set[int] = set()
         self.rounds: dict[int, Round] = {}
         self.open: dict[int, Round] = {}  # by depth
@@ -75,7 +75,8 @@ class Survey(Monitor):
         elif self.sites[site].tag == "product":
             self.started = True
             self.products += 1
-            self.product_sizes.add(getattr(value, "size", 0))
+            self.volume += (size := getattr(value, "size", 0))
+            self.product_sizes.add(size)
         return value
 
     def lap(self, site: int) -> bool:

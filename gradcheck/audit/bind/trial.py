@@ -22,10 +22,14 @@ _MAX_ENTRIES = 200_000  # recorded at one site: a loop over single entries would
 
 @dataclass(frozen=True)
 class Lap:
-    """The loop whose lap is one step of training, and the slots that we set before it."""
+    """The loop whose lap is one step of training, and the slots that we set before it.
+
+    `velocities` start a little away from zero, which would bend the first step.
+    """
 
     site: int
     slots: tuple[Slot, ...]
+    velocities: tuple[Slot, ...] = ()
 
 
 class Trial(Monitor):
@@ -119,6 +123,8 @@ class Trial(Monitor):
         places = state.scopes(self.frames)
         for slot, value in zip(self.step.slots, self.values, strict=True):
             state.write(self.frames, places, slot.paths, value)
+        for slot in self.step.velocities:  # not to zero, as the update may divide by it
+            state.write(self.frames, places, slot.paths, slot.value * 1e-20)
         reseed()
         self.events.clear()
         self.visits.clear()

@@ -106,7 +106,7 @@ class Wiring:
     @cached_property
     def costs(self) -> list[Cost]:
         """The costs that the author computes of the very pass that the step trains on."""
-        tail, handed = bool(self.used.all()), bool(self.gradients and self.gradients.handed)
+        tail, handed = bool(self.used.all()), self.handed
         costs = find_costs(self.probe, self.output, self.batch[1], tail=tail, handed=handed)
         return [cost for cost in costs if sees_the_masks(self.probe, self.output, cost)]
 
@@ -114,6 +114,11 @@ class Wiring:
     def gradients(self) -> Gradients | None:
         """The author's gradient arrays, where the step shows them."""
         return find_gradients(self.probe)
+
+    @property
+    def handed(self) -> bool:
+        """Whether the gradients are handed out, and not merely glimpsed on the way to an update."""
+        return bool(self.gradients and self.gradients.handed)
 
     @cached_property
     def blocks(self) -> dict[str, Block] | None:

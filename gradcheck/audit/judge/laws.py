@@ -10,6 +10,7 @@ import numpy as np
 from gradcheck.audit.bind.bound import Bound
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.judge.gradients import Measure, claim, listed
+from gradcheck.audit.judge.options import misdrawn_masks
 from gradcheck.audit.judge.twins import has_random_twin
 from gradcheck.audit.result import Finding, Stage
 from gradcheck.audit.unwritten import located
@@ -45,6 +46,8 @@ def violations(network: Bound, measure: Measure) -> Iterator[Finding]:
                 subject,
                 gradients=lambda *args: claim(network, Case(*args), stepped=True),
             )
+    if not measure.objective.own and not any(cost.scales for cost in network.costs):
+        subject = replace(subject, cost=None)  # it is only a figure to watch
     proved = _proved(network, measure)
     if network.wiring and network.layers and not network.masks:
         model = Model(network.layers[0], leak=network.layers[1])
@@ -68,6 +71,7 @@ def violations(network: Bound, measure: Measure) -> Iterator[Finding]:
         yield from _uncleared(network, measure)
         yield from _miscounted(network, measure)
         yield from _misnamed(network)
+        yield from misdrawn_masks(network.wiring) if network.wiring else ()
 
 
 def _proved(network: Bound, measure: Measure) -> set[Stage]:

@@ -123,7 +123,7 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
     own = tried[0].objective.own if tried else None
     # A square may be only for watching, but then it is the textbook's squared error.
     odd = bool(own and network.layers and not tried[0].objective.model)
-    if own and (own.logarithmic or (own.scales and (network.handed or odd))):
+    if own and (own.logarithmic or (own.scales and (network.handed or own.central or odd))):
         return tried[0]
     for objective in textbook_objectives(network, case):
         tried.append(found := _steady(network, measure(network, objective, case, forgiving=True)))
@@ -138,7 +138,7 @@ def _first(network: Bound, case: Case, settings: Settings) -> Measure | None:
         found = measure(network, Objective(figure, None, None), case, forgiving=True)
         if found.fit.verdict:
             return found
-    return min(tried, key=_distance, default=None)
+    return min(tried, key=lambda found: _distance(found, squared=bool(own)), default=None)
 
 
 def _steady(network: Bound, found: Measure) -> Measure:
@@ -178,6 +178,8 @@ def _not_finite(network: Bound, descended: Objective) -> Finding | None:
     return Finding("cost-not-finite", "error", message, "cost")
 
 
-def _distance(found: Measure) -> tuple[float, ...]:
+def _distance(found: Measure, *, squared: bool) -> tuple[float, ...]:
+    """Say how far a cost is from being the one meant. `squared`: the code reports a square."""
     telling = sum(found.truth[name].size > 1 for name in found.fit.wrong)
-    return telling, not found.objective.own, min(found.fit.errors.values(), default=1.0)
+    unlike = squared and found.objective.loss != "squared_error"
+    return telling, not found.objective.own, unlike, min(found.fit.errors.values(), default=1.0)

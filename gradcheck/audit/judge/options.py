@@ -1,16 +1,20 @@
-"""Notice an option that the code accepts and then makes no use of."""
+"""Notice an option that the code accepts, and then ignores or misreads."""
 
 import ast
+from collections.abc import Iterator
 
 import numpy as np
 
 from gradcheck.audit.bind.discover import executed
-from gradcheck.audit.bind.instrument import last_name
+from gradcheck.audit.bind.instrument import callee, last_name
 from gradcheck.audit.bind.options import SWITCHED_ON
 from gradcheck.audit.bind.outline import DEFINITIONS
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.result import Finding
+from gradcheck.audit.unwritten import located
+
+_NORMAL = ("randn", "normal", "standard_normal")
 
 
 def ignored_option(base: Wiring, other: Wiring, key: str) -> Finding | None:
@@ -42,3 +46,19 @@ def ignored_option(base: Wiring, other: Wiring, key: str) -> Finding | None:
             if any(role(last_name(operand)) == key for operand in operands):
                 return None
     return finding
+
+
+def misdrawn_masks(wiring: Wiring) -> Iterator[Finding]:
+    """Yield each draw from a normal distribution that is compared with a dropout probability."""
+    outline = wiring.runner.program.outline
+    for function in {d: None for node in wiring.runner.plan.script for d in outline.reach(node)}:
+        facts = outline.facts(function.node)
+        for draw in (call for call in facts.calls if callee(call) in _NORMAL):
+            assigned = (n for n in ast.walk(function.node) if isinstance(n, ast.Assign))
+            held = {last_name(n.targets[0]) for n in assigned if draw in outline.facts(n).calls}
+            for test in facts.comparisons:
+                drawn = draw in outline.facts(test.left).calls or last_name(test.left) in held
+                if drawn and role(name := last_name(test.comparators[0])) in ("keep", "drop"):
+                    message = f"a mask drawn with `{callee(draw)}` does not have the rate `{name}`"
+                    finding = Finding("wrong-mask-rate", "error", message, "forward")
+                    yield located(finding, function.source, draw.lineno, function.name)

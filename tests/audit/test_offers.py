@@ -1,0 +1,185 @@
+"""What a program offers or needs beside its step is found: setters, options, reports and state."""
+
+import json
+
+from tests.audit.programs import DRIVER, audited, each_case, written
+
+NO_DRIVER = {
+    'X, Y = np.load("x.npy"), np.load("y.npy")\nnet = Net([4, 5, 2])\n': "",
+    "net.take(X, Y)\nnet.train(1000)\n": "",
+}
+NO_SLOPE = {"error * self.A[i + 1] * (1 - self.A[i + 1])": "error * self.A[i + 1]"}
+PRIMED = {"np.zeros(W.shape)": "np.ones(W.shape) * 0.001", "0.1 * gradient": "0.001 * gradient"}
+MEAN_COST = {
+    "    def take(": "    def mse(self, out):\n"
+    "        return np.mean((out - self.y) ** 2)\n\n    def take(",
+    "            self.backward(out)": "            print(self.mse(out))\n"
+    "            self.backward(out)",
+}
+REPORT = {
+    "            self.backward(out)": "            self.backward(out)\n"
+    "            if epoch % 10 == 0:\n"
+    "                loss = np.mean((self.forward()[-1] - self.y) ** 2)\n"
+    "                print(loss)",
+}
+ROWS = {
+    "            out = self.forward()\n            self.backward(out)": """\
+            for i, row in table.sample(frac=1).iterrows():
+                self.take(row.values[None, :-1], row.values[None, -1:])
+                self.backward(self.forward())""",
+    "train(self, epochs)": "train(self, table, epochs)",
+    'X, Y = np.load("x.npy"), np.load("y.npy")': 'import pandas\ndata = pandas.read_csv("a.csv")',
+    "net.take(X, Y)\nnet.train(1000)": "net.train(data, 1000)",
+    "[4, 5, 2]": "[4, 5, 1]",
+}
+SIZES_LATE = {
+    "def train(X, Y, rate=0.01,": "def train(X, Y, sizes=None, rate=0.01,",
+    "X.shape[0], 4, 1": "sizes[0], sizes[1], sizes[-1]",
+    DRIVER: "",
+}
+ON_REQUEST = {
+    "epochs=100000):": "epochs=100000, test=None):\n    if test:\n        laps = epochs",
+    "range(epochs)": "range(laps)",
+    DRIVER: "",
+}
+DROPOUT = {
+    "def forward(X, p):": "def forward(X, p, masks=None):",
+    "    A2 = sigmoid(": "    if masks:\n        D = np.random.rand(*A1.shape)\n"
+    '        A1 = A1 * (D < masks["keep_prob"]) / masks["keep_prob"]\n    A2 = sigmoid(',
+}
+CENTRAL = {
+    "def forward(X, p):": "def cost_of(X, Y, p):",
+    "return A2, (Z1, A1)": "loss = np.sum((A2 - Y) ** 2) / 2 / Y.shape[1]\n"
+    "    return A2, (Z1, A1), loss",
+    "A2, cache = forward(X, p)\n        cost = compute_cost(A2, Y, p, lambd)\n": """\
+A2, (Z1, A1), loss = cost_of(X, Y, p)
+        dZ2 = A2 - Y
+        dZ1 = p["W2"].T @ dZ2 * (1 - A1**2)
+        grads = {"dW2": dZ2 @ A1.T, "db2": dZ2.sum(1, keepdims=True)}
+        grads |= {"dW1": dZ1 @ X.T, "db1": dZ1.sum(1, keepdims=True)}
+""",
+    "        grads = backward(X, Y, A2, cache, p, lambd)\n": "",
+    "rate=0.01, lambd=0,": "rate=0.01,",
+}
+BY_IDENTITY = {'kind == "tanh"': 'kind is "tanh"', 'kind == "relu"': 'kind is "relu"'}
+SOFTMAX = {
+    "        return self.a\n": """\
+        elif self.kind == "softmax":
+            self.a = np.exp(z) / np.exp(z).sum(axis=1, keepdims=True)
+        return self.a
+
+    def slope(self):
+        if self.kind == "softmax":
+            return np.diag(self.a[0]) - self.a.T @ self.a
+        return 1 - self.a**2 if self.kind == "tanh" else self.a > 0
+""",
+    """        if self.kind == "tanh":
+            return g * (1 - self.a**2)
+        return g * (self.a > 0)""": "        return g * self.slope()",
+    "Dense(6, 2)]": 'Dense(6, 2), Activation("tanh")]',
+}
+AN_EXPRESSION = {
+    "def forward(X, p):": "def forward(X, p, kind):",
+    "np.tanh(Z1)": 'np.tanh(Z1) if kind == "tanh" else np.maximum(Z1, 0)',
+    "cache, p, lambd):": "cache, p, lambd, kind):",
+    "* (1 - A1**2)": '* (1 - A1**2 if kind == "tanh" else A1 > 0)',
+    "epochs=100000):": 'epochs=100000, kind="tanh"):',
+    "= forward(X, p)": "= forward(X, p, kind)",
+    "cache, p, lambd)\n        p": "cache, p, lambd, kind)\n        p",
+}
+VALIDATED = AN_EXPRESSION | {
+    "grads, rate)\n    return p": 'grads, rate)\n        print(p["W1"] @ extra)\n    return p',
+    "def sigmoid(": 'extra = load("more.h5")\n\n\ndef sigmoid(',
+}
+CLIPPED = {
+    "    return grads": """\
+    for key in grads:
+        norm = np.linalg.norm(grads[key])
+        if norm > 0.05:
+            grads[key] = grads[key] * 0.05 / norm
+    return grads"""
+}
+OLD_ORDER = {'Z1 = p["W1"] @': 'Z1 = np.reshape(p["W1"].T.ravel(), p["W1"].shape, 1) @'}
+
+RIGHT = {
+    "stateful": {
+        "as it is": {},
+        "data that a method takes": NO_DRIVER,
+        "a velocity that starts above zero": PRIMED,
+        "sums that a backward pass keeps for its own update": MEAN_COST,
+        "a progress report of the last example": REPORT,
+        "rows of a data frame": ROWS,
+    },
+    "functions": {
+        "sizes that default to None": SIZES_LATE,
+        "a uniform mask": DROPOUT,
+        "gradients clipped by their norm": CLIPPED,
+        "a number for an order": OLD_ORDER,
+        "NumPy through pylab": {"import numpy as np": "from pylab import *"},
+        "a cost that runs the forward pass": CENTRAL
+        | {"A2 - Y\n  ": "(A2 - Y) * A2 * (1 - A2)\n  "},
+        "an option in an expression": VALIDATED,
+    },
+    "layers": {"words tested by identity": BY_IDENTITY},
+}
+WRONG = {
+    "stateful": {
+        "data that a method takes": NO_DRIVER | NO_SLOPE,
+        "a velocity that starts above zero": PRIMED | NO_SLOPE,
+        "a progress report of the last example": REPORT | NO_SLOPE,
+        "rows of a data frame": ROWS | NO_SLOPE,
+        "an optimiser on offer that crashes": {
+            "gradient):\n        return 0.05": "gradient, rate):\n        return rate"
+        },
+        "a script without NumPy": {"import numpy as np": ""},
+    },
+    "functions": {
+        "sizes that default to None": SIZES_LATE | {"(1 - A1**2)": "(1 - A1)"},
+        "a variable that only an optional argument sets": ON_REQUEST,
+        "gradients clipped by their norm": CLIPPED | {"(1 - A1**2)": "(1 - A1)"},
+        "an initialiser that is not called": {"initialise(X.shape[0], 4, 1)": "initialise"},
+        "a normal mask": DROPOUT | {"random.rand(*": "random.randn(*"},
+        "a cost that runs the forward pass": CENTRAL,
+        "an option in an expression": AN_EXPRESSION | {"A1 > 0": "A1 >= 0"},
+        "an option beside absent validation data": VALIDATED | {"A1 > 0": "A1 >= 0"},
+    },
+    "layers": {
+        "words tested by identity": BY_IDENTITY | {"self.a > 0": "self.a >= 0"},
+        "a Jacobian where a slope belongs": SOFTMAX,
+    },
+}
+
+
+@each_case({"pass": RIGHT, "fail": WRONG})
+def test_a_program_gets_its_verdict(tmp_path, program, edits, verdict):
+    audit = audited(written(tmp_path, program, edits))
+    assert audit.verdict == verdict, audit.findings
+
+
+def test_a_wrong_progress_report_is_pointed_out(tmp_path):
+    findings = audited(written(tmp_path, "stateful", REPORT)).findings
+    assert [(each.code, each.severity) for each in findings] == [("other-loss", "warning")]
+
+
+def test_a_notebook_may_have_numpy_from_its_kernel(tmp_path):
+    text = written(tmp_path, "stateful", {"import numpy as np": ""}).read_text()
+    notebook = tmp_path / "net.ipynb"
+    notebook.write_text(
+        json.dumps({"nbformat": 4, "cells": [{"cell_type": "code", "source": text}]})
+    )
+    audit = audited(notebook)
+    assert audit.verdict == "pass"
+    assert "`np` is not imported: used NumPy" in audit.networks[0].assumed
+
+
+def test_a_module_gets_the_size_of_its_absent_data(tmp_path):
+    text = written(tmp_path, "functions", {"    m = X.shape[1]\n": "", DRIVER: ""}).read_text()
+    (tmp_path / "net.py").write_text(text + 'm, n = load("absent.h5").shape\n')
+    (tmp_path / "main.py").write_text(f"from net import train, load\n{DRIVER}\n")
+    assert audited(tmp_path).verdict == "pass"
+
+
+def test_a_template_that_returns_what_it_never_computes_is_unfilled(tmp_path):
+    text = "def cost_function(theta, X, y):\n    # YOUR CODE HERE\n    return J, grad\n"
+    (tmp_path / "net.py").write_text(text)
+    assert [each.code for each in audited(tmp_path / "net.py").findings] == ["unfilled"]
