@@ -13,7 +13,7 @@ from gradcheck.audit.load import Source
 from gradcheck.audit.result import Finding
 
 _NETWORK_CODE = re.compile(r"\bdot\(|matmul\(|\w @ ?\w|\w@\w")
-_EXERCISE = re.compile(r"(?i)forward|backward|propagate|cost_?function")
+_EXERCISE = re.compile(r"(?i)forward|backward|propagate|cost_?function|^loss$")
 _MARKER = re.compile(r"(?i)your code (starts )?here|start code here|todo")
 _STEP = re.compile(r"(?i)update|step|optimi|descen|back|train|minimi")
 _SCAFFOLD = re.compile(r"zeros(_like)?|(re)?shape|len|size|copy|append|concatenate|hstack|array")

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.audit.programs import DRIVER, audited, each_case, written
 
 NO_DRIVER = {
@@ -100,6 +102,66 @@ CLIPPED = {
     return grads"""
 }
 OLD_ORDER = {'Z1 = p["W1"] @': 'Z1 = np.reshape(p["W1"].T.ravel(), p["W1"].shape, 1) @'}
+BY_NAME = {
+    """        if self.kind == "tanh":
+            self.a = np.tanh(z)
+        elif self.kind == "relu":
+            self.a = np.maximum(z, 0)
+""": "        self.a = getattr(self, self.kind)(z)\n",
+    """        if self.kind == "tanh":
+            return g * (1 - self.a**2)
+        return g * (self.a > 0)""": """\
+        return g * getattr(self, "d_" + self.kind)()
+
+    def tanh(self, z):
+        return np.tanh(z)
+
+    def relu(self, z):
+        return np.maximum(z, 0)
+
+    def d_tanh(self):
+        return 1 - self.a**2
+
+    def d_relu(self):
+        return self.a > 0""",
+}
+TWO_YS = {
+    "return A2, (Z1, A1)": "return (Z1, A1, A2)",
+    "def compute_cost(A2, Y, p, lambd):\n": "def compute_cost(Y, y_h):\n    A2 = y_h\n",
+    '    cost += lambd / (2 * m) * (np.sum(p["W1"] ** 2) + np.sum(p["W2"] ** 2))\n': "",
+    "backward(X, Y, A2, cache, p, lambd):": "backward(X, Y, cache, p):\n    lambd = 0",
+    "Z1, A1 = cache": "Z1, A1, A2 = cache",
+    "return (Z1, A1, A2)": "cache = Z1, A1, A2\n    return cache",
+    "def train(": 'NOTES = """\ndef train(',
+    DRIVER: '"""',
+}
+PER_EXAMPLE_ADAM = {
+    "grads = backward(X, Y, A2, cache, p, lambd)": "grads = total(X, Y, p, lambd)",
+    'rate * grads["d" + key]': 'rate * grads["d" + key] / (abs(grads["d" + key]) + 1e-8)',
+    "np.tanh(Z1)": "sigmoid(Z1)",
+    "(1 - A1**2)": "A1 * (1 - A1)",
+    ' + lambd / m * p["W2"]': "",
+    ' + lambd / m * p["W1"]': "",
+    "rate=0.01, lambd=0, epochs=100000):": "rate=0.01, epochs=100000):\n    lambd = 0",
+    "def update(": """def total(X, Y, p, lambd):
+    grads, m = {}, X.shape[1]
+    for key in p:
+        for x, y in zip(X.T[:, :, None], Y.T[:, :, None]):
+            one = backward(x, y, *forward(x, p), p, lambd)["d" + key]
+            grads["d" + key] = grads.get("d" + key, 0) + one / m
+    return grads
+
+
+def update(""",
+}
+OUTPUT_CURVE = {
+    "Dense(6, 2)]": 'Dense(6, 2), Activation("tanh")]',
+    'Activation("tanh"), Dense': 'Activation("relu"), Dense',
+}
+FIXED_TOP = {
+    "for layer in reversed(model):": "g = g * (1 - out**2)\n"
+    "        for layer in reversed(model[:-1]):"
+}
 
 RIGHT = {
     "stateful": {
@@ -113,6 +175,8 @@ RIGHT = {
     "functions": {
         "sizes that default to None": SIZES_LATE,
         "a uniform mask": DROPOUT,
+        "a cost whose output we cannot name": TWO_YS,
+        "single examples' gradients behind an adaptive step": PER_EXAMPLE_ADAM,
         "gradients clipped by their norm": CLIPPED,
         "a number for an order": OLD_ORDER,
         "NumPy through pylab": {"import numpy as np": "from pylab import *"},
@@ -120,7 +184,11 @@ RIGHT = {
         | {"A2 - Y\n  ": "(A2 - Y) * A2 * (1 - A2)\n  "},
         "an option in an expression": VALIDATED,
     },
-    "layers": {"words tested by identity": BY_IDENTITY},
+    "layers": {
+        "words tested by identity": BY_IDENTITY,
+        "methods chosen by name": BY_NAME,
+        "a choice of output": OUTPUT_CURVE,
+    },
 }
 WRONG = {
     "stateful": {
@@ -145,6 +213,8 @@ WRONG = {
     },
     "layers": {
         "words tested by identity": BY_IDENTITY | {"self.a > 0": "self.a >= 0"},
+        "methods chosen by name": BY_NAME | {"self.a > 0\n\n": "self.a >= 0\n\n"},
+        "a choice of output, and one slope": OUTPUT_CURVE | FIXED_TOP,
         "a Jacobian where a slope belongs": SOFTMAX,
     },
 }
@@ -179,7 +249,13 @@ def test_a_module_gets_the_size_of_its_absent_data(tmp_path):
     assert audited(tmp_path).verdict == "pass"
 
 
-def test_a_template_that_returns_what_it_never_computes_is_unfilled(tmp_path):
-    text = "def cost_function(theta, X, y):\n    # YOUR CODE HERE\n    return J, grad\n"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def cost_function(theta, X, y):\n    # YOUR CODE HERE\n    return J, grad\n",
+        "def loss(X, y):\n    value = None\n    grads = None\n    return value, grads\n",
+    ],
+)
+def test_a_template_that_returns_what_it_never_computes_is_unfilled(tmp_path, text):
     (tmp_path / "net.py").write_text(text)
     assert [each.code for each in audited(tmp_path / "net.py").findings] == ["unfilled"]

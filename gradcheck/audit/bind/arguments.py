@@ -15,6 +15,7 @@ PER_ARRAY = re.compile(r"(.+_|d)[Wwb]\d")
 _OPTIONS: frozenset[Role | None] = frozenset(("penalty", "keep", "drop"))
 _ACTIVATION = re.compile(r"(?i)activation(?!s|_?(cache|val))|^act_?f|nonlin")
 _SIZES: tuple[Role, ...] = ("sizes", "n_x", "n_h", "n_y")
+_TRUE = re.compile(r"(?i)true|target|label|actual|expected")
 _TRAINING = re.compile(r"(?i)(is_?)?train(ing)?")
 _SLOPE = re.compile(r"(?i)deriv|prim[ea]|grad|back|diff|^d_?(?=sig|tanh|relu|act)|_d(er)?$")
 
@@ -142,9 +143,12 @@ class Variables:
             return "True"
         meant, known = role(name) or self._by_its_keys(name), self._bound.get(name.lower())
         # An earlier function's `y` is its prediction, but a lone `y` here is the labels.
-        labels = min((other for other in among if role(other) == "y"), key=len, default=name)
+        ys = [other for other in among if role(other) == "y"]
+        labels = min(ys, key=lambda y: (not _TRUE.search(y), len(y)), default=name)
         if known and meant != "pairs" and not (meant == "y" and name == labels):
             return known
+        if name != labels and name in ys == among:
+            return self._roles.get("output")
         if _ACTIVATION.search(name) and (own := self._activation(name)):
             return own
         if meant == "pairs" and any(role(other) == "y" for other in self.goal.parameters):

@@ -7,6 +7,7 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -184,10 +185,15 @@ def _signed_alike(probe: Probe, position: int, offers: list[_Offer]) -> list[_Of
         signs = np.sign(value.T if offer.transposed else value).ravel()
         return bool(abs(signs @ step) < np.abs(step).sum()) or offer.value.shape != before.shape
 
-    return (
-        sorted(offers, key=strays)
-        if _is_adaptive(trial.after[position].ravel() - before.ravel())
-        else offers
+    if not _is_adaptive(trial.after[position].ravel() - before.ravel()):
+        return offers
+    # Of those handed out the last comes first, since the earlier may be for single examples.
+    handed = [offer for offer in reversed(offers) if offer.handed]
+    events = takewhile(lambda event: event is not probe.updates[position], probe.trial.events)
+    early = set(map(place, events))
+    return sorted(
+        [*handed, *(offer for offer in offers if not offer.handed)],
+        key=lambda offer: (strays(offer), offer.places[-1] not in early, offer.transposed),
     )
 
 

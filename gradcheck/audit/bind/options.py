@@ -152,7 +152,9 @@ def _is_apt(base: Wiring, other: Wiring) -> bool:
     unnamed = last.activation == OWN and last.A is not None and np.array_equal(last.A, last.Z)
     alike = {layer.activation for layer in hidden} == {"relu" if unnamed else last.activation}
     squared = not any(cost.logarithmic for cost in base.costs)
-    return other.chain.layers[-1].activation == last.activation or (alike and squared)
+    return other.chain.layers[-1].activation == last.activation or (
+        squared and (alike or bool(base.costs))
+    )
 
 
 def _logs(wiring: Wiring) -> set[int]:

@@ -17,6 +17,9 @@ from gradcheck.audit.load import Source
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
 _READERS = re.compile(r"read_\w+|open|load(txt|mat)?|genfromtxt|File")
+_BY_NAME = frozenset(("getattr", "eval", "globals"))  # each can turn a word into a function
+_CURVE = re.compile(r"(?i)(leaky_?)?relu|sigmoid|tanh|softmax|linear|identity")
+_LOSS = re.compile(r"(?i)mse|mean_squared_error|\w*cross_?entropy")
 _WEIGHT = re.compile(r"w_?\d+")
 _TRANSPOSES = frozenset(("T", "transpose", "outer", "einsum", "tensordot", "swapaxes"))
 
@@ -319,7 +322,7 @@ class Outline:
 
     @cached_property
     def words(self) -> dict[str, list[str]]:
-        """The settings of options: what each variable is compared with, and keys to functions."""
+        """The settings of options: what is compared, keys to functions, and their own names."""
         found: dict[str, dict[str, None]] = {}
         for test in self.whole.comparisons:
             constants = (
@@ -335,6 +338,9 @@ class Outline:
             code = (self.facts(value) for value in table.values)
             if all(self.definitions.keys() & {*each.reads, *each.attributes} for each in code):
                 found[f"table {number}"] = dict.fromkeys(k for k in keys if isinstance(k, str))
+        if not _BY_NAME.isdisjoint(self.whole.reads):
+            for kind in (_CURVE, _LOSS):
+                found[kind.pattern] = dict.fromkeys(filter(kind.fullmatch, self.definitions))
         # As one object each, for code that tests them with `is`.
         return {name: [*map(sys.intern, words)] for name, words in found.items()}
 
