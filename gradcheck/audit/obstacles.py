@@ -12,7 +12,7 @@ from gradcheck.audit.bind.search import Lost
 from gradcheck.audit.bind.wiring import Miss, Wiring
 from gradcheck.audit.blame import error_of, frames, is_authors
 from gradcheck.audit.result import Finding
-from gradcheck.audit.unwritten import located, syntax_errors, untrained, unwritten
+from gradcheck.audit.unwritten import broken_drivers, located, syntax_errors, untrained, unwritten
 
 _ADAPTER = "`gradcheck adapter PATH` drafts a short file that says how to call the network"
 
@@ -33,7 +33,9 @@ def obstacles(found: Discovery) -> Iterator[Obstacle]:
         reason for lost, reason in each if not found.wirings or _matters(found, lost, reason)
     ]
     idle = found.wirings and not any(wiring.moves for wiring in found.wirings)
-    stuck = (*_never_updates(found), *(untrained(program) if idle else ()))
+    stuck = [*_never_updates(found), *(untrained(program) if idle else ())]
+    if {wiring.runner.plan.draft.origin for wiring in found.wirings} == {"composed"}:
+        stuck += broken_drivers(program)
     reasons += [Obstacle(finding) for finding in stuck[:1]]
     errors = [reason for reason in reasons if reason.finding.severity == "error"]
     if not found.wirings and not errors:

@@ -28,13 +28,27 @@ def located(finding: Finding, source: Source, number: int, function: str | None 
 
 def syntax_errors(program: Program, name: str | None) -> Iterator[Finding]:
     """Yield the syntax errors in statements that define `name`, or in any network code."""
+    defines = re.compile(rf"(?m)\b(def|class) +{name}\b|^{name} *=")
+    return _broken(program, defines if name else _NETWORK_CODE)
+
+
+def _broken(program: Program, pattern: re.Pattern[str]) -> Iterator[Finding]:
     for source in program.sources.values():
         for broken in source.broken:
             text = "\n".join(line.text for line in source.lines[broken.first - 1 : broken.last])
-            defines = re.search(rf"\b(def|class) +{name}\b|^{name} *=", text, re.MULTILINE)
-            if defines if name else _NETWORK_CODE.search(text):
+            if pattern.search(text):
                 message = f"the code does not parse: {broken.message}"
                 yield located(Finding("syntax-error", "error", message), source, broken.at)
+
+
+def broken_drivers(program: Program) -> Iterator[Finding]:
+    """Yield the syntax errors in loops that call a function which trains."""
+    outline = program.outline
+    if not any(source.broken for source in program.sources.values()):
+        return
+    for name, same in outline.definitions.items():
+        if any(outline.trains(each.node) for each in same):
+            yield from _broken(program, re.compile(rf"(?s)\A(for|while) .*\b{re.escape(name)}\("))
 
 
 def unwritten(program: Program) -> Iterator[Finding]:

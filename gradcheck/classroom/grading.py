@@ -1,7 +1,7 @@
 """Audit every student of a download."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,8 +29,10 @@ def audits(
     """
     handins = download.handins
     done = [Audit(handin.id, Verdict.INCONCLUSIVE, (UNCHECKED,)) for handin in handins]
-    with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="gradcheck-") as scratch:
-        jobs, owners = [], []
+    owners: list[tuple[int, Iterable[str]]] = []
+
+    def jobs(scratch: str) -> Iterator[run.Job]:
+        """Unpack each student's work as its turn comes, so that the workers start at once."""
         for index, handin in enumerate(handins):
             folder = Path(scratch, str(index), "submission")
             try:
@@ -40,9 +42,11 @@ def audits(
                 done[index] = replace(done[index], findings=(reason,))
                 advance()
             else:
-                jobs.append((handin.id, folder))
                 owners.append((index, unread))
-        for job, audit in run.audit_all(jobs, assignment.settings, workers=workers):
+                yield handin.id, folder
+
+    with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="gradcheck-") as scratch:
+        for job, audit in run.audit_all(jobs(scratch), assignment.settings, workers=workers):
             index, unread = owners[job]
             done[index] = reveal(run.with_unread(audit, unread), assignment.settings.hints)
             advance()

@@ -154,6 +154,21 @@ PER_EXAMPLE_ADAM = {
 
 def update(""",
 }
+NEGATED = PER_EXAMPLE_ADAM | {
+    "    m = X.shape[1]\n": "    m = X.shape[1]\n    loss(A2, Y)\n",
+    "        cost = compute_cost(A2, Y, p, lambd)\n": "",
+    "p = update(p, grads, rate)": "p = update(p, grads, rate)\n        objective(X, Y, p)",
+    "def backward(": """def loss(a, y):
+    return y * np.log(a) + (1 - y) * np.log(1 - a)
+
+
+def objective(X, Y, p):
+    both = zip(X.T[:, :, None], Y.T[:, :, None])
+    return -sum(loss(forward(x, p)[0], y) for x, y in both) / X.shape[1]
+
+
+def backward(""",
+}
 OUTPUT_CURVE = {
     "Dense(6, 2)]": 'Dense(6, 2), Activation("tanh")]',
     'Activation("tanh"), Dense': 'Activation("relu"), Dense',
@@ -175,6 +190,7 @@ RIGHT = {
     "functions": {
         "sizes that default to None": SIZES_LATE,
         "a uniform mask": DROPOUT,
+        "log-likelihoods that the total negates": NEGATED,
         "a cost whose output we cannot name": TWO_YS,
         "single examples' gradients behind an adaptive step": PER_EXAMPLE_ADAM,
         "gradients clipped by their norm": CLIPPED,
@@ -198,6 +214,9 @@ WRONG = {
         "rows of a data frame": ROWS | NO_SLOPE,
         "an optimiser on offer that crashes": {
             "gradient):\n        return 0.05": "gradient, rate):\n        return rate"
+        },
+        "a training loop that does not parse": {
+            "net.train(1000)": "for i in range(9):\n    net.train(1000)9"
         },
         "a script without NumPy": {"import numpy as np": ""},
     },

@@ -80,13 +80,17 @@ def find_costs(
     for logarithmic in (True, False):
         cost = None
         for seed in _seeds(probe, events, output, Y, logarithmic=logarithmic):
-            nudge = {(seed.site, seed.visit): lambda value: value * 1.25}
+            # Of many passes over the examples, perhaps only one adds its terms up.
+            passes = m > 2 and base.visits[seed.site] > 2 * m
+            nudged = range(base.visits[seed.site]) if passes else [seed.visit]
+            nudge = {(seed.site, visit): lambda value: value * 1.25 for visit in nudged}
             moved = _moved(probe, events, probe.run(taps={**taps, **nudge}, tail=tail).events)
             if output and _is_activation(output, moved):
                 continue
             # What is worked out for each example or unit in turn is only a term of the cost.
             turns = min(count for count in (m, n, 10**9) if count > 2)
             total = [e for e in moved if not e.event.visit + 1 < base.visits[e.event.site] >= turns]
+            total = [e for e in total if not passes or base.visits[e.event.site] < turns]
             whole = _chosen(total, plain, logarithmic=logarithmic)
             if found := whole or _chosen(moved, plain, logarithmic=logarithmic):
                 event, scales = found
