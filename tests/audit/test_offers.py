@@ -169,6 +169,11 @@ def objective(X, Y, p):
 
 def backward(""",
 }
+WHOLE_BATCHES = {
+    "        A2, cache = forward(X, p)\n": "        for k in range(0, X.shape[1] - 49, 50):\n"
+    "            x = X[:, k : k + 50]\n        A2, cache = forward(x, p)\n",
+    "def train(": "def unused(batch_size=50):\n    pass\n\n\ndef train(",
+}
 OUTPUT_CURVE = {
     "Dense(6, 2)]": 'Dense(6, 2), Activation("tanh")]',
     'Activation("tanh"), Dense': 'Activation("relu"), Dense',
@@ -190,6 +195,7 @@ RIGHT = {
     "functions": {
         "sizes that default to None": SIZES_LATE,
         "a uniform mask": DROPOUT,
+        "only whole batches": WHOLE_BATCHES,
         "log-likelihoods that the total negates": NEGATED,
         "a cost whose output we cannot name": TWO_YS,
         "single examples' gradients behind an adaptive step": PER_EXAMPLE_ADAM,

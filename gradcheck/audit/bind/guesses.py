@@ -5,12 +5,14 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, get_args
 
 import numpy as np
 
 from gradcheck.audit.bind.forms import Coding, Form, Layout
 from gradcheck.audit.bind.plans import Plan
+from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.state import as_array
 from gradcheck.audit.bind.wiring import Miss
@@ -95,9 +97,10 @@ def batched(form: Form, m: int) -> Iterator[Form]:
         yield replace(form, layout=layout, coding=coding, m=m)
 
 
-def batch_sizes(plan: Plan) -> list[int]:
-    """Return the numbers in the source that may be the size of a batch."""
-    return [int(n) for n in _BATCH.findall(plan.draft.source.text)]
+@lru_cache(maxsize=8)
+def batch_sizes(program: Program) -> list[int]:
+    """Return the numbers in the sources that may be the size of a batch."""
+    return [int(n) for source in program.sources.values() for n in _BATCH.findall(source.text)]
 
 
 def recoded(form: Form) -> Iterator[Form]:
@@ -117,7 +120,7 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         for slot in slots
         if type(slot.held) is int and role(slot.name) not in ("epochs", "seed", "index")
     ]
-    written = [n for n in batch_sizes(miss.runner.plan) if form.m < n <= 512]
+    written = [n for n in batch_sizes(miss.runner.program) if form.m < n <= 512]
     first, last = (shapes[0], shapes[-1]) if shapes else ((), ())
     # An error about a product names the width that it wanted beside the one that it got.
     wanted = [int(n) for n in re.findall(r"\d+(?= \(dim)|(?<=from )\d+", error) if int(n) != form.m]
@@ -176,7 +179,9 @@ def neighbours(miss: Miss) -> Iterator[Form]:
         yield from (replace(form, m=m) for m in sizes)
         yield replace(form, lists=not form.lists)
 
-    first_of_all = [replace(form, m=m) for m in _some([1, *written], 3) if miss.idle]
+    first_of_all = [
+        replace(form, m=m) for m in _some([1, *written], 3) if miss.idle or miss.starved
+    ]
     first_of_all[:0] = [replace(form, halved=True)] if miss.idle and not survey.products else []
     if survey.supply and survey.supply.paired and not survey.products and form.layout == "rows":
         first_of_all += [replace(form, packing="table"), replace(form, packing="tuple")]

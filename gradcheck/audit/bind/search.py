@@ -143,7 +143,8 @@ class _Climb:
             furthest = all(m.progress == miss.progress for m in level)
             if furthest and sum(str(m.survey.error) == error for m in level) > 9:
                 self.left = 0
-        if isinstance(miss.survey.error, NameError) or sum(m.idle for m in self.misses) > 3:
+        slip = isinstance(miss.survey.error, NameError) and not miss.starved
+        if slip or sum(m.idle for m in self.misses) > 3:
             self.left = min(self.left, 3)
         self._branch(miss)
 
@@ -192,7 +193,7 @@ def _is_junk(wiring: Wiring, tried: Form) -> bool:
     if form.n_x == 1 and wiring.survey.supply and "params" in wiring.survey.supply.chose:
         return True  # a single weight of ours fits any way round
     square = 1 < form.m == form.n_y and wiring.broadcast and not wiring.faithful
-    if square and form.m not in guesses.batch_sizes(wiring.runner.plan):
+    if square and form.m not in guesses.batch_sizes(wiring.runner.program):
         return True  # a square batch fits either way round
     outputs = wiring.output.value if wiring.output else None
     if (

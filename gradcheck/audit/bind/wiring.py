@@ -72,6 +72,11 @@ class Miss:
         return ends[0] if len(ends) == 1 and last else None
 
     @property
+    def starved(self) -> bool:
+        """Whether a variable is unset after a loop that took no lap, as over too small a batch."""
+        return bool(self.survey.skipped) and isinstance(self.survey.error, UnboundLocalError)
+
+    @property
     def in_update(self) -> bool:
         """Whether the run got as far as a statement that updates an array, and that raised."""
         lines = [line for _, line in passed_through(self.survey.error)]
