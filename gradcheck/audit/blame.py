@@ -9,11 +9,12 @@ from dataclasses import replace
 
 from gradcheck.audit.bind.absent import Missing
 from gradcheck.audit.bind.arguments import required
-from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.monitor import passed_through
+from gradcheck.audit.bind.names import last_name
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.search import Lost
+from gradcheck.audit.bind.supply import Supply
 from gradcheck.audit.bind.wiring import Miss
 from gradcheck.audit.load import Source
 
@@ -57,51 +58,74 @@ def error_of(miss: Miss) -> BaseException | None:
 def is_authors(lost: Lost, error: BaseException) -> bool:
     """Tell whether an error would be raised whatever data the author had in mind."""
     miss = lost.misses[0]
-    program, draft, supply = miss.runner.program, miss.runner.plan.draft, miss.survey.supply
-    stack, text, ours = frames(program, error), str(error), draft.origin == "composed"
+    program, supply = miss.runner.program, miss.survey.supply
     assert supply is not None
-    if lost.hurried or not stack or isinstance(error, ImportError | OSError):
+    if lost.hurried or not frames(program, error) or isinstance(error, ImportError | OSError):
         return False
     failed = [each for each in miss.survey.setup_errors if not isinstance(each, Missing)]
     if failed and error not in failed and type(error) is not NameError and not lost.certain:
         return False  # we made up whatever the failed set-up left undone
+    if (plain := _by_its_kind(miss, supply, error)) is not None:
+        return plain
+    if _follows_a_guess(miss, supply, error):
+        return False
+    if "activations" in supply.chose:
+        return lost.certain
+    if lost.certain or (lost.faithful and not _is_ours(miss) and not supply.chose):
+        return True
+    if error in miss.survey.setup_errors or not miss.survey.products:
+        return False
+    if "n_x" in supply.chose and miss.runner.form.n_x == 1:
+        return False  # one feature goes through a layer in any layout
+    return _whatever_the_labels(lost, error)
+
+
+def _is_ours(miss: Miss) -> bool:
+    return miss.runner.plan.draft.origin == "composed"
+
+
+def _by_its_kind(miss: Miss, supply: Supply, error: BaseException) -> bool | None:
+    """Decide from the error alone, where its kind says whose it is."""
+    program, text = miss.runner.program, str(error)
+    source, number, _ = frames(program, error)[-1]
     if type(error) is NameError:
         # Code cut from a notebook often leaves behind its imports, or the cell that set `m`.
         name = error.name or ""
         expected = name in ("numpy", "math") or role(name) in _LEFT_BEHIND
-        return name in program.unbound(stack[-1][0]) and not expected
+        return name in program.unbound(source) and not expected
     if isinstance(error, UnboundLocalError) and _is_set_only_on_request(program, error):
         return True
     # What a failed set-up leaves absent is a result of the error, and no cause.
     if supply.unfilled and error not in miss.survey.setup_errors[:1]:
         return False
     # Old NumPy took ragged lists, but it never multiplied them as matrices.
-    source, number, _ = stack[-1]
     ragged = "inhomogeneous" in text and not _PRODUCT.search(source.lines[number - 1].text)
     if ragged or _NOT_OURS_TO_SAY.search(text):
         return False
-    if _SLIPS.search(text) and not ("'float'" in text and stack[-1][0].python2):
-        return True
-    if "'function' object is not subscriptable" in text and not (ours and _passes_code(miss)):
-        return True
+    slip = _SLIPS.search(text) and not ("'float'" in text and source.python2)
+    uncalled = "'function' object is not subscriptable" in text and not _passes_code(miss)
+    return True if slip or uncalled else None
+
+
+def _follows_a_guess(miss: Miss, supply: Supply, error: BaseException) -> bool:
+    """Tell whether a size, a parameter or a call that we made up may have caused an error."""
+    ours, block = _is_ours(miss), miss.runner.plan.draft.block
     if isinstance(error, ValueError | AssertionError) and (supply.chose or ours) and miss.foreign:
-        return False  # a size that the code has written in, and that ours do not match
-    if ours and len(draft.block) > 1 and any(map(_repeats_an_argument, draft.block)):
-        return False
-    if ours and _borrows(miss) and type(error) is not UnboundLocalError:
-        return False
-    if "params" in supply.chose and re.search("shape|dimension|size|truth value", text):
-        return False
-    if ours and isinstance(error, AttributeError | TypeError) and _is_set_elsewhere(program, error):
-        return False
-    if "activations" in supply.chose:
-        return lost.certain
-    if lost.certain or (lost.faithful and not ours and not supply.chose):
+        return True  # a size that the code has written in, and that ours do not match
+    if "params" in supply.chose and re.search("shape|dimension|size|truth value", str(error)):
         return True
-    if error in miss.survey.setup_errors or not miss.survey.products:
-        return False
-    if "n_x" in supply.chose and miss.runner.form.n_x == 1:
-        return False  # one feature goes through a layer in any layout
+    lacks = isinstance(error, AttributeError | TypeError)
+    return ours and (
+        (len(block) > 1 and any(map(_repeats_an_argument, block)))
+        or (_borrows(miss) and type(error) is not UnboundLocalError)
+        or (lacks and _is_set_elsewhere(miss.runner.program, error))
+    )
+
+
+def _whatever_the_labels(lost: Lost, error: BaseException) -> bool:
+    """Tell whether an error that comes after the first layer is none of our labels' doing."""
+    miss, text = lost.misses[0], str(error)
+    ours, (source, number, _) = _is_ours(miss), frames(miss.runner.program, error)[-1]
     if isinstance(error, AssertionError) and miss.told:
         return False
     widths = {m.runner.form.n_y for m in lost.misses if m.progress >= miss.progress}
@@ -143,7 +167,7 @@ def _repeats_an_argument(statement: ast.stmt) -> bool:
     return len(set(given)) < len(given)
 
 
-def _is_set_elsewhere(program: Program, error: Exception) -> bool:
+def _is_set_elsewhere(program: Program, error: BaseException) -> bool:
     """Tell whether an object lacks what some method would give it, had our driver called that."""
     inside = passed_through(error)[-1][0].f_locals
     if "self" in inside and "NoneType" in str(error):

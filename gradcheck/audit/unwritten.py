@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gradcheck.audit.bind.arguments import returned
-from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.bind.outline import Definition
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.load import Source

@@ -195,7 +195,7 @@ def test_each_misbehaviour_costs_one_row_with_any_number_of_workers(tmp_path):
 
 def interrupt_after(monkeypatch, number):
     def audit_all(jobs, settings, *, workers):
-        yield from [(0, FAILED)][:number]
+        yield from [(index, FAILED) for index, _ in enumerate(jobs)][:number]
         raise KeyboardInterrupt
 
     monkeypatch.setattr(run, "audit_all", audit_all)

@@ -16,7 +16,7 @@ from gradcheck.audit.adapter.sketch import Body, Sketch
 from gradcheck.audit.adapter.subjects import Watch
 from gradcheck.audit.bind import state
 from gradcheck.audit.bind.bound import Translator, bound
-from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.judge.network import cases

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gradcheck.audit.adapter.subjects import BLANK
-from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.bind.outline import DEFINITIONS, IMPORTS
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.runner import Runner

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from gradcheck.audit.bind.instrument import last_name
+from gradcheck.audit.bind.names import last_name
 from gradcheck.audit.bind.outline import Definition, Outline
 from gradcheck.audit.bind.roles import Role, role
 from gradcheck.audit.bind.usage import is_sequence, is_settings

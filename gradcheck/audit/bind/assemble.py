@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 
 from gradcheck.audit.bind.arguments import Variables, is_slope, required
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.outline import Definition, Outline
 from gradcheck.audit.bind.roles import role
 

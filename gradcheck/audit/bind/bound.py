@@ -15,7 +15,7 @@ from gradcheck.audit.bind.chain import OWN, Block
 from gradcheck.audit.bind.costs import Cost, named_costs
 from gradcheck.audit.bind.forms import LAYOUTS
 from gradcheck.audit.bind.handout import hands_out_weights
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.roles import role, stem, words
 from gradcheck.audit.bind.state import NUMBERS
 from gradcheck.audit.bind.trial import Trial

@@ -16,7 +16,8 @@ from gradcheck.audit.bind.arguments import (
     wants,
 )
 from gradcheck.audit.bind.assemble import Library, holds_layers
-from gradcheck.audit.bind.instrument import callee, last_name, tag
+from gradcheck.audit.bind.instrument import tag
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.outline import Definition, Outline
 from gradcheck.audit.bind.roles import Role, is_numeric, role
 from gradcheck.audit.bind.setters import providers

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gradcheck.audit.bind.chain import Seen
-from gradcheck.audit.bind.instrument import Site, callee
+from gradcheck.audit.bind.instrument import Site
 from gradcheck.audit.bind.monitor import Event, Taps
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.bind.output import Output
 from gradcheck.audit.bind.probe import Place, Probe, place
 from gradcheck.audit.bind.roles import role, words

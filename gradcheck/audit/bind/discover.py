@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gradcheck.audit.bind.drafts import Draft, drafts, last_resorts, redefined
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.narrow import late_crash
 from gradcheck.audit.bind.outline import DEFINITIONS
 from gradcheck.audit.bind.plans import Plan, plans

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from gradcheck.audit.bind import compose
 from gradcheck.audit.bind.assemble import holds_layers
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.outline import DEFINITIONS, IMPORTS, Outline, flattened, root
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import is_numeric, role

@@ -11,8 +11,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from gradcheck.audit.bind.instrument import Site, last_name
+from gradcheck.audit.bind.instrument import Site
 from gradcheck.audit.bind.monitor import Event
+from gradcheck.audit.bind.names import last_name
 from gradcheck.audit.bind.outline import root
 from gradcheck.audit.bind.probe import Place, Probe, place
 from gradcheck.audit.bind.roles import role, stem

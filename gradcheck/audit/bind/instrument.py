@@ -7,7 +7,8 @@ import ast
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar, cast
 
-from gradcheck.audit.bind.roles import is_setting, role, words
+from gradcheck.audit.bind.idioms import is_a_setting, is_clipping, is_report, without_files
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.load import Source
 
 Kind = Literal["part", "assign", "store", "return", "loop", "call"]
@@ -46,20 +47,6 @@ class Site:
     names: tuple[str, ...] = ()
 
 
-def callee(node: ast.Call) -> str:
-    """Return the last name of what is called: `dot` for `np.dot(a, b)`."""
-    return last_name(node.func)
-
-
-def last_name(node: ast.AST) -> str:
-    """Return `W` for `W`, `self.W`, `self.W[l]` and `params["W"]`."""
-    if isinstance(node, ast.Subscript):
-        key = node.slice
-        named = isinstance(key, ast.Constant) and isinstance(key.value, str)
-        return str(getattr(key, "value", "")) if named else last_name(node.value)
-    return str(getattr(node, "id", None) or getattr(node, "attr", ""))
-
-
 def tag(node: ast.AST) -> Tag | None:
     """Return what kind of operation an expression is, where that matters to the wiring."""
     if isinstance(node, ast.Call):
@@ -83,49 +70,6 @@ def _factors(node: ast.expr) -> list[str]:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
         return _factors(node.left) + _factors(node.right)
     return [node.id] if isinstance(node, ast.Name) else []
-
-
-def _is_a_setting(node: Any) -> bool:
-    """Tell `args.lr` and `data["x_train"]`, which we can fill in if the record is absent."""
-    if type(node) is ast.Attribute:
-        keyed = getattr(node.value, "id", "self") not in ("self", "np")
-    else:
-        keyed = type(node) is ast.Subscript and type(getattr(node.slice, "value", 0)) is str
-    return keyed and type(node.ctx) is ast.Load and is_setting(last_name(node))
-
-
-def _is_report(node: ast.If) -> bool:
-    """Tell whether an `if` only prints or notes progress, every so often or on request."""
-    tested = list(ast.walk(node.test))
-    if not any(isinstance(n, ast.Mod) or role(last_name(n)) == "flag" for n in tested):
-        return False
-    inside = [n for statement in node.body for n in ast.walk(statement)]
-    reports = any(isinstance(n, ast.Call) and callee(n) in ("print", "append") for n in inside)
-    changes = any(
-        isinstance(getattr(n, "target", n), ast.Attribute | ast.Subscript)
-        and isinstance(n, ast.AugAssign)
-        for n in inside
-    )
-    return reports and not changes and not node.orelse
-
-
-def _is_clipping(node: ast.If) -> bool:
-    """Tell `if norm > limit: g *= limit / norm`, which would hide a gradient's size."""
-    test = node.test
-    if node.orelse or not isinstance(test, ast.Compare) or type(test.ops[0]) is not ast.Gt:
-        return False
-    norm = last_name(getattr(test.left, "func", test.left))
-    divides = any(isinstance(n, ast.Div) for statement in node.body for n in ast.walk(statement))
-    return divides and "norm" in words(norm).split("_")
-
-
-def _without_files(node: ast.Try) -> list[ast.stmt]:
-    """Return what a `try` that reads a file does when the file is not there, if it makes do."""
-    calls = (n for statement in node.body for n in ast.walk(statement) if isinstance(n, ast.Call))
-    if node.handlers and any(callee(call) in ("load", "loadtxt", "open") for call in calls):
-        fallback = node.handlers[0].body
-        return fallback if any(isinstance(n, ast.Assign) for n in fallback) else []
-    return []
 
 
 def _at(model: Any, node: Node) -> Node:
@@ -213,7 +157,7 @@ class Instrumenter:
 
     def _part(self, node: Any) -> Any:
         new = self._traced(node)
-        if node not in self._methods and _is_a_setting(node):
+        if node not in self._methods and is_a_setting(node):
             return _hook("setting", node, self._site(node, "call"), new)
         return new
 
@@ -270,13 +214,13 @@ class Instrumenter:
             return [_at(node, ast.Pass())]  # the body of a function, run as a script
         if isinstance(node, ast.AnnAssign) and node.value and self.function:
             node = _at(node, ast.Assign([node.target], node.value))
-        if isinstance(node, ast.If) and _is_clipping(node):
+        if isinstance(node, ast.If) and is_clipping(node):
             return [_at(node, ast.Pass())]
-        if isinstance(node, ast.If) and _is_report(node):
+        if isinstance(node, ast.If) and is_report(node):
             site, report = self._site(node, "part"), self._copy(node)
             report.test = _hook("report", node, site, report.test)
             return [report]
-        if isinstance(node, ast.Try) and (fallback := _without_files(node)):
+        if isinstance(node, ast.Try) and (fallback := without_files(node)):
             return self.block(fallback)
         if isinstance(node, ast.Assign):
             return self._assign(node)

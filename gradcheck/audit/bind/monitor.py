@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gradcheck.audit.bind.absent import Absent, Halted, Missing
-from gradcheck.audit.bind.instrument import Site, last_name
+from gradcheck.audit.bind.instrument import Site
+from gradcheck.audit.bind.names import last_name
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.state import Path
 from gradcheck.subject import Array

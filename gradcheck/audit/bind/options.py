@@ -12,8 +12,8 @@ from gradcheck.audit.bind.chain import OWN
 from gradcheck.audit.bind.compose import parsed
 from gradcheck.audit.bind.discover import Discovery
 from gradcheck.audit.bind.explore import wire
-from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.monitor import passed_through
+from gradcheck.audit.bind.names import last_name
 from gradcheck.audit.bind.search import Lost
 from gradcheck.audit.bind.setters import choices
 from gradcheck.audit.bind.wiring import Miss, Wiring
@@ -62,7 +62,7 @@ def _by_setters(found: Discovery, wiring: Wiring, seed: int) -> Iterator[tuple[s
     for call in islice(choices(runner.program.outline, runner.plan.script), _MOST):
         plan = replace(runner.plan, setup=[*runner.plan.setup, *parsed(call)])
         other = wire(replace(runner, plan=plan), seed)
-        if other.survey.setup_errors != [] == wiring.survey.setup_errors:
+        if len(other.survey.setup_errors) > len(wiring.survey.setup_errors):
             continue  # it wants more than a word
         if isinstance(other, Wiring) and other.quality >= wiring.quality:
             yield call, call, replace(other, faithful=wiring.faithful)
@@ -152,9 +152,8 @@ def _is_apt(base: Wiring, other: Wiring) -> bool:
     unnamed = last.activation == OWN and last.A is not None and np.array_equal(last.A, last.Z)
     alike = {layer.activation for layer in hidden} == {"relu" if unnamed else last.activation}
     squared = not any(cost.logarithmic for cost in base.costs)
-    return other.chain.layers[-1].activation == last.activation or (
-        squared and (alike or bool(base.costs))
-    )
+    any_output = squared and (alike or bool(base.costs))
+    return any_output or other.chain.layers[-1].activation == last.activation
 
 
 def _logs(wiring: Wiring) -> set[int]:

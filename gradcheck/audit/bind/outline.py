@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from gradcheck.audit.bind.instrument import callee, last_name, tag
+from gradcheck.audit.bind.instrument import tag
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.standins import OPTIMISER_NAMES
 from gradcheck.audit.load import Source
 

@@ -10,8 +10,9 @@ from typing import Any
 from gradcheck.audit.bind import compose, state
 from gradcheck.audit.bind.absent import Absent
 from gradcheck.audit.bind.drafts import Draft
-from gradcheck.audit.bind.instrument import callee, last_name, tag
+from gradcheck.audit.bind.instrument import tag
 from gradcheck.audit.bind.monitor import Monitor, reseed
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.outline import DEFINITIONS, IMPORTS, Outline, root
 from gradcheck.audit.bind.program import Program
 from gradcheck.audit.bind.roles import Role, is_held_out, role

@@ -9,8 +9,9 @@ from typing import Any
 
 from gradcheck.audit.bind import legacy, standins
 from gradcheck.audit.bind.absent import Absent, Fatal, Halted, Missing
-from gradcheck.audit.bind.instrument import Instrumenter, Site, callee
+from gradcheck.audit.bind.instrument import Instrumenter, Site
 from gradcheck.audit.bind.monitor import Monitor
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.bind.outline import IMPORTS, Outline, flattened
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.usage import Usage

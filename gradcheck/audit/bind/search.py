@@ -15,7 +15,7 @@ from gradcheck.audit.bind import guesses
 from gradcheck.audit.bind.chain import OWN
 from gradcheck.audit.bind.explore import wire
 from gradcheck.audit.bind.forms import Form
-from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.bind.narrow import special_case
 from gradcheck.audit.bind.plans import Plan
 from gradcheck.audit.bind.probe import place

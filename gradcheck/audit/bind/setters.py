@@ -3,16 +3,18 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import TypeGuard
 
-from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.bind.outline import Definition, Outline, root
 
 _SETTER = re.compile("(?i)(set|use)_?optimi")
 _UNSET = (None, "")
 
 
-def stores(outline: Outline, method: Definition) -> set[str]:
+@lru_cache(maxsize=512)
+def _stores(outline: Outline, method: Definition) -> set[str]:
     """Return the attributes of `self` that a call of a method may give a value."""
     found = set()
     for each in (method, *outline.reach(method.node)):
@@ -32,11 +34,11 @@ def providers(
 ) -> list[Definition]:
     """Return the smallest of `others` that set what a method reads and nothing `called` has set."""
     lacking = outline.closure(method.node).attributes.difference(
-        *(stores(outline, each) for each in (method, *called))
+        *(_stores(outline, each) for each in (method, *called))
     )
     found = []
     for other in sorted(others, key=lambda each: len(outline.reach(each.node))):
-        if lacking & (given := stores(outline, other)) and method not in outline.reach(other.node):
+        if lacking & (given := _stores(outline, other)) and method not in outline.reach(other.node):
             found.append(other)
             lacking -= given
     inner = {each for other in found for each in outline.reach(other.node)}

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.bind.outline import DEFINITIONS, IMPORTS, Outline, root
 
 _AFTERWARDS = re.compile(r"(?i)load|save|plot|print|show|test|eval|predict|accura|summary|check")

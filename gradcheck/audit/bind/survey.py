@@ -9,8 +9,9 @@ from typing import Any
 
 from gradcheck.audit.bind import state
 from gradcheck.audit.bind.absent import Absent
-from gradcheck.audit.bind.instrument import Site, last_name
+from gradcheck.audit.bind.instrument import Site
 from gradcheck.audit.bind.monitor import Monitor, Stop, author_frames
+from gradcheck.audit.bind.names import last_name
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.bind.state import Slot
 from gradcheck.audit.bind.supply import Supply

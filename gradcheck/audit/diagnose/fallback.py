@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gradcheck.audit.bind.bound import Translator
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.outline import Definition
 from gradcheck.audit.bind.wiring import Wiring
 from gradcheck.audit.judge.network import Judgement

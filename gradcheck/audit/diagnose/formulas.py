@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.audit.bind.instrument import callee, tag
+from gradcheck.audit.bind.instrument import tag
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.diagnose.scope import (
     FAILED,

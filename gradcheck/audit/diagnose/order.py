@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.scope import Idea, Stopped, is_array

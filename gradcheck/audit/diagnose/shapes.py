@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.diagnose.bench import Bench
 from gradcheck.audit.diagnose.scope import Idea, Stopped, is_array
 from gradcheck.audit.diagnose.units import Unit, soft

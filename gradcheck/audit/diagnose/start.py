@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gradcheck.audit.bind.instrument import last_name
+from gradcheck.audit.bind.names import last_name
 from gradcheck.audit.bind.state import leaves
 from gradcheck.audit.diagnose import order, tokens
 from gradcheck.audit.diagnose.bench import Bench

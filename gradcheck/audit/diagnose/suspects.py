@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.monitor import Event
+from gradcheck.audit.bind.names import last_name
 from gradcheck.audit.bind.probe import place
 from gradcheck.audit.diagnose.curves import CURVES, Helpers
 from gradcheck.audit.diagnose.leads import guards, leads

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.diagnose.scope import (
     FAILED,
     Idea,

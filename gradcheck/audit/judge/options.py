@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradcheck.audit.bind.discover import executed
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.options import SWITCHED_ON
 from gradcheck.audit.bind.outline import DEFINITIONS
 from gradcheck.audit.bind.roles import role

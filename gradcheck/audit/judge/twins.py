@@ -3,7 +3,7 @@
 import ast
 import re
 
-from gradcheck.audit.bind.instrument import callee
+from gradcheck.audit.bind.names import callee
 from gradcheck.audit.bind.wiring import Wiring
 
 _RANDOM, _CONSTANT = re.compile("rand|normal|uniform|gauss"), re.compile("^(zeros|ones|full)")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gradcheck.audit.bind import state
-from gradcheck.audit.bind.instrument import last_name
 from gradcheck.audit.bind.monitor import reseed
+from gradcheck.audit.bind.names import last_name
 from gradcheck.audit.bind.roles import role
 from gradcheck.audit.parts.find import SWITCH, Part, label_of
 from gradcheck.subject import Array, Params

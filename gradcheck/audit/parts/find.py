@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gradcheck.audit.bind.instrument import callee, last_name
+from gradcheck.audit.bind.names import callee, last_name
 from gradcheck.audit.bind.outline import Definition, Outline
 from gradcheck.audit.bind.roles import role, words
 
