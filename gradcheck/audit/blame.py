@@ -102,6 +102,8 @@ def _by_its_kind(miss: Miss, supply: Supply, error: BaseException) -> bool | Non
     ragged = "inhomogeneous" in text and not _PRODUCT.search(source.lines[number - 1].text)
     if ragged or _NOT_OURS_TO_SAY.search(text):
         return False
+    if supply.paired and {"x", "y"} <= {*miss.runner.plan.data.values()} and "'tuple'" in text:
+        return False  # beside inputs and labels, what we took for pairs of them may be anything
     slip = _SLIPS.search(text) and not ("'float'" in text and source.python2)
     uncalled = "'function' object is not subscriptable" in text and not _passes_code(miss)
     return True if slip or uncalled else None

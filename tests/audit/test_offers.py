@@ -174,6 +174,18 @@ WHOLE_BATCHES = {
     "            x = X[:, k : k + 50]\n        A2, cache = forward(x, p)\n",
     "def train(": "def unused(batch_size=50):\n    pass\n\n\ndef train(",
 }
+LOADED_SIZES = {
+    "def train(X, Y, rate": "def train(X, Y, layer_data, rate",
+    "X.shape[0], 4, 1": "layer_data[0], layer_data[1], layer_data[-1]",
+    DRIVER: 'X, Y, layer_data = load("absent.h5")\ntrain(X, Y, layer_data)',
+}
+A_RANDOM_START = {
+    "epochs=100000):": "epochs=100000, batch_size=32):\n    all_X, all_Y = X, Y",
+    "        A2, cache = forward": """\
+        k = np.random.randint(all_X.shape[1] - batch_size - 1)
+        X, Y = all_X[:, k : k + batch_size], all_Y[:, k : k + batch_size]
+        A2, cache = forward""",
+}
 OUTPUT_CURVE = {
     "Dense(6, 2)]": 'Dense(6, 2), Activation("tanh")]',
     'Activation("tanh"), Dense': 'Activation("relu"), Dense',
@@ -195,6 +207,8 @@ RIGHT = {
     "functions": {
         "sizes that default to None": SIZES_LATE,
         "a uniform mask": DROPOUT,
+        "sizes that come with the data": LOADED_SIZES,
+        "a batch from a random start": A_RANDOM_START,
         "only whole batches": WHOLE_BATCHES,
         "log-likelihoods that the total negates": NEGATED,
         "a cost whose output we cannot name": TWO_YS,
@@ -231,6 +245,7 @@ WRONG = {
         "a variable that only an optional argument sets": ON_REQUEST,
         "gradients clipped by their norm": CLIPPED | {"(1 - A1**2)": "(1 - A1)"},
         "an initialiser that is not called": {"initialise(X.shape[0], 4, 1)": "initialise"},
+        "a batch from a random start": A_RANDOM_START | {"(1 - A1**2)": "(1 - A1)"},
         "a normal mask": DROPOUT | {"random.rand(*": "random.randn(*"},
         "a cost that runs the forward pass": CENTRAL,
         "an option in an expression": AN_EXPRESSION | {"A1 > 0": "A1 >= 0"},
@@ -284,3 +299,8 @@ def test_a_module_gets_the_size_of_its_absent_data(tmp_path):
 def test_a_template_that_returns_what_it_never_computes_is_unfilled(tmp_path, text):
     (tmp_path / "net.py").write_text(text)
     assert [each.code for each in audited(tmp_path / "net.py").findings] == ["unfilled"]
+
+
+def test_an_argument_that_we_mistake_for_data_fails_nobody(tmp_path):
+    edits = {old: new.replace("layer_data", "net_data") for old, new in LOADED_SIZES.items()}
+    assert audited(written(tmp_path, "functions", edits)).verdict != "fail"

@@ -19,6 +19,7 @@ from gradcheck.audit.bind.wiring import Miss
 
 _BATCHES = (11, 13, 14, 17, 19, 23)  # each holds all of ten classes
 _BATCH = re.compile(r"(?i)(?:batch\w* ?= ?|range\((?:0, ?)?|(?:shape\[\d]|len\(\w+\)) ?//? ?)(\d+)")
+_NO_ROOM = re.compile("high <= 0|low >= high|empty range")  # to draw where a batch begins
 _N_X, _MOST_CLASSES = 6, 200
 DEPTHS = ((5, 4), (5,), (5, 4, 8))  # code of a fixed depth takes one of these
 _LAYOUTS: tuple[Layout, ...] = get_args(Layout)
@@ -182,7 +183,8 @@ def neighbours(miss: Miss) -> Iterator[Form]:
     first_of_all = [
         replace(form, m=m) for m in _some([1, *written], 3) if miss.idle or miss.starved
     ]
-    first_of_all[:0] = [replace(form, halved=True)] if miss.idle and not survey.products else []
+    if (miss.idle or _NO_ROOM.search(error)) and not survey.products:
+        first_of_all.insert(0, replace(form, halved=True))
     if survey.supply and survey.supply.paired and not survey.products and form.layout == "rows":
         first_of_all += [replace(form, packing="table"), replace(form, packing="tuple")]
         table = replace(form, packing="table", coding="flat", n_y=2, lists=True)

@@ -52,6 +52,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     ("n_y", rf"{_counted(_OUT)}|^(ny|nout|no|d_out|fan_out|onodes|outputnodes|noutputs?)$"),
     ("n_y", r"^(outputsize|numlabels|nclasses)$"),
     ("sizes", r"^(?!.*hidden)(.*layers?_(dims?|sizes?|dimensions?|structure|list|neurons|nodes))"),
+    ("sizes", r"^layers?_(data|info|config|specs?)$"),
     ("sizes", r"^(sizes|dims|layers|widths|dimensions|topology|structure|shape|neurons|capas)$"),
     ("sizes", r"architecture|(^|_)arch$|^(nn|net|network)_(structure|shape|sizes?|dims|layers)$"),
     ("n_h", rf"{_counted(_HIDDEN)}|^(nh|nhid|hidden|hdim|nn_hdim|hnodes|hiddennodes|nhidden)$"),
