@@ -44,7 +44,7 @@ def obstacles(found: Discovery) -> Iterator[Obstacle]:
         yield from {
             (r.finding.file, r.finding.cell, r.finding.line): r for r in (errors or reasons)[::-1]
         }.values()
-    elif frameworks := program.frameworks():
+    elif (frameworks := program.frameworks()) and not any(map(_goes_backward, found.lost)):
         used = ", ".join(sorted(frameworks))
         message = f"found no hand-written backprop: the code relies on the autodiff of {used}"
         yield Obstacle(Finding("framework-autodiff", "warning", message))
@@ -109,6 +109,11 @@ def _never_updates(found: Discovery) -> Iterator[Finding]:
             message = "the loop that holds the update never runs"
             finding = Finding("not-updated", "error" if fixed else "warning", message, "update")
             yield located(finding, site.source, loop.lineno, site.function)
+
+
+def _goes_backward(lost: Lost) -> bool:
+    runner = lost.misses[0].runner
+    return _is_backward(runner.program.outline.closure(*runner.plan.draft.block).products)
 
 
 def _is_backward(products: list[ast.AST]) -> bool:

@@ -207,6 +207,10 @@ RIGHT = {
     "functions": {
         "sizes that default to None": SIZES_LATE,
         "a uniform mask": DROPOUT,
+        "a slip in the loader": {
+            DRIVER: 'def data():\n    table = np.load("a.npz")\n    return split(tabel)\n\n\n'
+            "X, Y = data()\nn = X.shape[0]\ntrain(X, Y)"
+        },
         "sizes that come with the data": LOADED_SIZES,
         "a batch from a random start": A_RANDOM_START,
         "only whole batches": WHOLE_BATCHES,
@@ -304,3 +308,13 @@ def test_a_template_that_returns_what_it_never_computes_is_unfilled(tmp_path, te
 def test_an_argument_that_we_mistake_for_data_fails_nobody(tmp_path):
     edits = {old: new.replace("layer_data", "net_data") for old, new in LOADED_SIZES.items()}
     assert audited(written(tmp_path, "functions", edits)).verdict != "fail"
+
+
+def test_backprop_that_we_cannot_call_is_not_put_down_to_a_framework(tmp_path):
+    edits = {
+        "from loader": "import keras\nfrom loader",
+        "p = initialise": "X.head()\n    p = initialise",
+    }
+    assert [each.code for each in audited(written(tmp_path, "functions", edits)).findings] == [
+        "not-wired"
+    ]

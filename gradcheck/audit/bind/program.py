@@ -37,7 +37,7 @@ _BUILTINS = {
     "display": Absent("display"),
     "get_ipython": Absent("IPython"),
     "_gc_Missing": Missing,
-    "_gc_Unloadable": (AttributeError, TypeError, ValueError, LookupError),
+    "_gc_Unloadable": (AttributeError, TypeError, ValueError, LookupError, NameError),
     "_gc_Unprintable": (Missing, TypeError),
     **legacy.HOOKS,
     **{name: Fatal(f"{name}()") for name in ("input", "raw_input", "exit", "quit", "breakpoint")},

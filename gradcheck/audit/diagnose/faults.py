@@ -32,6 +32,7 @@ Again = Callable[[Submission], Sequence[Failure] | None]
 
 _ROUNDS, _FAILURES = 4, 3
 _SHARE = 0.6  # of the time that is left, so that the verdict always gets out
+_SPARE_BYTES = 64 << 20  # likewise of the memory limit; never touched, so it costs nothing
 
 
 class _Late(Spent):
@@ -64,6 +65,7 @@ def diagnose(
     faults = [[Fault(roughly_placed(e, each)) for e in errors_of(each)] for each in reported]
     text, mended = Manuscript(submission), False
     seconds = _SHARE * (settings.limits.seconds - (time.monotonic() - since))
+    spare = np.empty(_SPARE_BYTES, np.uint8)
     with (
         suppress(*_SURVIVED),
         _within(seconds),
@@ -71,6 +73,7 @@ def diagnose(
         catch_warnings(action="ignore"),
     ):
         mended = _mend(text, reported, faults, settings, again)
+    del spare
     found, networks = [], list(audit.networks)
     for failure, own in zip(reported, faults, strict=True):
         found += [replace(f.finding, fix=(mended and text.edits(f.origins)) or None) for f in own]
