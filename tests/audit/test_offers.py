@@ -311,10 +311,6 @@ def test_an_argument_that_we_mistake_for_data_fails_nobody(tmp_path):
 
 
 def test_backprop_that_we_cannot_call_is_not_put_down_to_a_framework(tmp_path):
-    edits = {
-        "from loader": "import keras\nfrom loader",
-        "p = initialise": "X.head()\n    p = initialise",
-    }
-    assert [each.code for each in audited(written(tmp_path, "functions", edits)).findings] == [
-        "not-wired"
-    ]
+    edits = {"from loader": "import keras\nfrom loader", "@ X + p": "@ X.loc[0] + p"}
+    findings = audited(written(tmp_path, "functions", edits)).findings
+    assert [each.code for each in findings] == ["not-wired"]
