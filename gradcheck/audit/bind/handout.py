@@ -178,7 +178,9 @@ def _signed_alike(probe: Probe, position: int, offers: list[_Offer]) -> list[_Of
     before, trial = probe.values[position], probe.relabelled
     if len(offers) < 2 or trial.after is None or trial.after[position].size != before.size:
         return offers
-    step = np.sign(trial.after[position].ravel() - before.ravel())
+    if not _is_adaptive(moved := trial.after[position].ravel() - before.ravel()):
+        return offers
+    step = np.sign(moved)
     again = {place(event): event.value for event in trial.events if event.value.size == step.size}
 
     def strays(offer: _Offer) -> bool:
@@ -186,8 +188,6 @@ def _signed_alike(probe: Probe, position: int, offers: list[_Offer]) -> list[_Of
         signs = np.sign(value.T if offer.transposed else value).ravel()
         return bool(abs(signs @ step) < np.abs(step).sum()) or offer.value.shape != before.shape
 
-    if not _is_adaptive(trial.after[position].ravel() - before.ravel()):
-        return offers
     # Of those handed out the last comes first, since the earlier may be for single examples.
     handed = [offer for offer in reversed(offers) if offer.handed]
     events = takewhile(lambda event: event is not probe.updates[position], probe.trial.events)

@@ -53,12 +53,13 @@ def misdrawn_masks(wiring: Wiring) -> Iterator[Finding]:
     outline = wiring.runner.program.outline
     for function in {d: None for node in wiring.runner.plan.script for d in outline.reach(node)}:
         facts = outline.facts(function.node)
-        for draw in (call for call in facts.calls if callee(call) in _NORMAL):
+        rates = {test: last_name(test.comparators[0]) for test in facts.comparisons}
+        tests = {test: name for test, name in rates.items() if role(name) in ("keep", "drop")}
+        for draw in (call for call in facts.calls if tests and callee(call) in _NORMAL):
             assigned = (n for n in ast.walk(function.node) if isinstance(n, ast.Assign))
             held = {last_name(n.targets[0]) for n in assigned if draw in outline.facts(n).calls}
-            for test in facts.comparisons:
-                drawn = draw in outline.facts(test.left).calls or last_name(test.left) in held
-                if drawn and role(name := last_name(test.comparators[0])) in ("keep", "drop"):
+            for test, name in tests.items():
+                if draw in outline.facts(test.left).calls or last_name(test.left) in held:
                     message = f"a mask drawn with `{callee(draw)}` does not have the rate `{name}`"
                     finding = Finding("wrong-mask-rate", "error", message, "forward")
                     yield located(finding, function.source, draw.lineno, function.name)
