@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from gradcheck.audit.diagnose import faults
+from gradcheck.audit.examine import evidence
+from gradcheck.audit.load import read
+from gradcheck.audit.settings import Settings
 from tests.audit.programs import DRIVER, audited, each_case, written
 
 NO_DRIVER = {
@@ -219,6 +223,7 @@ RIGHT = {
         "single examples' gradients behind an adaptive step": PER_EXAMPLE_ADAM,
         "gradients clipped by their norm": CLIPPED,
         "a number for an order": OLD_ORDER,
+        "an old name for the shape": {"@ X + p": "@ np.reshape(X, newshape=X.shape) + p"},
         "NumPy through pylab": {"import numpy as np": "from pylab import *"},
         "a cost that runs the forward pass": CENTRAL
         | {"A2 - Y\n  ": "(A2 - Y) * A2 * (1 - A2)\n  "},
@@ -314,3 +319,9 @@ def test_backprop_that_we_cannot_call_is_not_put_down_to_a_framework(tmp_path):
     edits = {"from loader": "import keras\nfrom loader", "@ X + p": "@ X.loc[0] + p"}
     findings = audited(written(tmp_path, "functions", edits)).findings
     assert [each.code for each in findings] == ["not-wired"]
+
+
+def test_a_verdict_stands_where_no_memory_is_left_to_diagnose_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(faults, "_SPARE_BYTES", 1 << 60)
+    audit = evidence(read(written(tmp_path, "stateful", NO_SLOPE)), Settings()).audit
+    assert (audit.verdict, audit.findings[0].code) == ("fail", "wrong-gradient")

@@ -58,8 +58,8 @@ def _ragged(make: Callable[..., Any]) -> Callable[..., Any]:
     return array
 
 
-def _reshape(a: Any, shape: Any = None, order: Any = "C", newshape: Any = None) -> Any:
-    return np.reshape(a, newshape if shape is None else shape, "F" if order == 1 else order)
+def _reshape(a: Any, shape: Any = None, order: Any = "C", **options: Any) -> Any:
+    return np.reshape(a, options.pop("newshape", shape), "F" if order == 1 else order, **options)
 
 
 NUMPY: dict[str, Any] = {

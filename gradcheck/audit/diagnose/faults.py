@@ -65,13 +65,14 @@ def diagnose(
     faults = [[Fault(roughly_placed(e, each)) for e in errors_of(each)] for each in reported]
     text, mended = Manuscript(submission), False
     seconds = _SHARE * (settings.limits.seconds - (time.monotonic() - since))
-    spare = np.empty(_SPARE_BYTES, np.uint8)
+    spare = []
     with (
         suppress(*_SURVIVED),
         _within(seconds),
         np.errstate(all="ignore"),
         catch_warnings(action="ignore"),
     ):
+        spare.append(np.empty(_SPARE_BYTES, np.uint8))
         mended = _mend(text, reported, faults, settings, again)
     del spare
     found, networks = [], list(audit.networks)
